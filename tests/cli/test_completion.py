@@ -2,16 +2,16 @@
 
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from kale_ext.cli.command_table import COMMANDS
 from support.notebooks import write_notebook
+from support.paths import KALE_EXT
 from support.programs import require_program
 
-FOLDER = Path(sys.executable).parent
+FOLDER = Path(KALE_EXT).parent
 NOTEBOOK = """
 --- parameters
 month = 1
@@ -67,7 +67,7 @@ def test_bash_completes_commands_flags_and_the_notebooks_names(tmp_path):
 
 
 def test_the_help_lists_every_command_in_groups_with_the_daily_ones_first():
-    text = subprocess.run([FOLDER / "kale-ext", "--help"], capture_output=True, text=True, check=True).stdout
+    text = subprocess.run([KALE_EXT, "--help"], capture_output=True, text=True, check=True).stdout
     lines = text.partition("options:")[0].splitlines()
 
     listed = [line.split()[0] for line in lines if line.startswith("  ")]

@@ -2,8 +2,6 @@
 
 import json
 import subprocess
-import sys
-from pathlib import Path
 
 import pexpect
 import pytest
@@ -11,8 +9,8 @@ import pytest
 from kale_ext import Pipeline
 from kale_ext.model.errors import UsageError
 from support.notebooks import write_notebook
+from support.paths import KALE_EXT
 
-KALE_EXT = str(Path(sys.executable).with_name("kale-ext"))
 TOKEN = "q7Zk29XbLm40PvTs81Wd"
 FAILING = """
 --- parameters

@@ -3,7 +3,6 @@
 import json
 import signal
 import subprocess
-import sys
 from datetime import date
 from pathlib import Path
 
@@ -15,8 +14,8 @@ from kale_ext.cli.main import main
 from kale_ext.runs.output_names import filled_in
 from support.live_server import wait_for
 from support.notebooks import cell_texts, write_notebook
+from support.paths import KALE_EXT
 
-KALE_EXT = Path(sys.executable).with_name("kale-ext")
 MONTHLY = """
 --- parameters
 month = 1

@@ -3,8 +3,6 @@
 import json
 import re
 import subprocess
-import sys
-from pathlib import Path
 
 import pexpect
 import pytest
@@ -12,8 +10,8 @@ import pytest
 from kale_ext import Pipeline
 from kale_ext.cli.main import main
 from support.notebooks import write_notebook
+from support.paths import KALE_EXT
 
-KALE_EXT = str(Path(sys.executable).with_name("kale-ext"))
 TOKEN = "q7Zk29XbLm40PvTs81Wd"
 NOISY = """
 --- step:load

@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 from datetime import date
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import pytest
 
 from support.freshness import staleness
 from support.notebooks import cell_texts
+from support.paths import KALE_EXT
 from support.pods import bundle_for, pods_in
 from support.restoring import new_kernel
 from support.sweeping import search, space
@@ -54,7 +54,7 @@ def test_the_command_takes_a_file_and_flags(project):
         "out.ipynb",
         "--json",
     ]
-    command = [Path(sys.executable).with_name("kale-ext"), *words]
+    command = [KALE_EXT, *words]
     done = subprocess.run(command, cwd=project.folder, capture_output=True, text=True, check=True)
     used = json.loads(done.stdout)["parameters"]
     assert date.fromisoformat(used.pop("until")) < date.today()

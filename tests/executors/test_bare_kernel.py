@@ -13,6 +13,7 @@ from kale_ext.runs.load_into_kernel import loading_code
 from kale_ext.util.dependencies import python_flags
 from kale_ext.util.xxhash_library import xxhash_in
 from support.environments import make_environment, site_packages
+from support.paths import KALE_EXT
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="It uses links and a POSIX binary.")
 
@@ -41,7 +42,7 @@ def python(tmp_path_factory, user_setup):
 @pytest.mark.slow
 def test_the_command_runs_in_it_and_the_values_load_on_both_sides(project, python):
     project.write(NOTEBOOK)
-    command = [Path(sys.executable).with_name("kale-ext"), "run", project.path, "--isolated", "--json"]
+    command = [KALE_EXT, "run", project.path, "--isolated", "--json"]
     record = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert (project.run(), project.printed) == ({}, "['absent', 'absent'] 500")
     assert project.pipeline.load("held")[0] is json

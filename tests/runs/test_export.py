@@ -3,8 +3,6 @@
 import json
 import pickle
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -12,6 +10,7 @@ from kale_ext import Pipeline
 from kale_ext.model.errors import UsageError
 from kale_ext.runs.unfinished import UnfinishedRunError
 from support.notebooks import write_notebook
+from support.paths import KALE_EXT
 
 pytestmark = pytest.mark.slow
 
@@ -40,8 +39,7 @@ print(draw[0], file=open("effects.txt", "a"))
 
 
 def command(folder, *words):
-    program = Path(sys.executable).with_name("kale-ext")
-    return subprocess.run([program, *words], cwd=folder, capture_output=True, text=True)
+    return subprocess.run([KALE_EXT, *words], cwd=folder, capture_output=True, text=True)
 
 
 @pytest.fixture

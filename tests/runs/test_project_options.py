@@ -2,8 +2,6 @@
 
 import json
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -14,6 +12,7 @@ from kale_ext.runs.project_options import project_options
 from kale_ext.server.methods import run_options as rpc
 from kale_ext.server.methods.runs import PreviewParams
 from support.notebooks import write_notebook
+from support.paths import KALE_EXT
 
 TABLE = """\
 [tool.kale-ext]
@@ -46,7 +45,7 @@ def test_the_command_takes_the_projects_defaults_and_a_flag_wins(notebook, tmp_p
     configure(notebook, '[tool.kale-ext]\ncache = false\nlog-output = true\noutput = "out/{notebook}.ipynb"')
 
     def run(*words):
-        command = [Path(sys.executable).with_name("kale-ext"), "run", notebook.name, "--json", *words]
+        command = [KALE_EXT, "run", notebook.name, "--json", *words]
         done = subprocess.run(command, cwd=notebook.parent, capture_output=True, text=True, check=True)
         return json.loads(done.stdout)["steps"][0]["status"], "hello" in done.stderr
 

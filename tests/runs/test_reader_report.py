@@ -2,14 +2,13 @@
 
 import json
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from kale_ext import Pipeline
 from kale_ext.model.errors import UsageError
 from support.notebooks import write_notebook
+from support.paths import KALE_EXT
 
 pytestmark = pytest.mark.slow
 
@@ -41,16 +40,15 @@ def test_the_page_has_text_and_outputs_and_no_code(tmp_path):
     (tmp_path / "logo.png").write_bytes(b"\x89PNG")
     token = "tok-4f9a8b7c6d5e"
     good = Pipeline.open(notebook).run({"api_token": token})
-    program = Path(sys.executable).with_name("kale-ext")
     words = ["run", notebook, "-p", "fail=true", "-p", f"api_token={token}", "--output", "r.html", "--json"]
-    done = subprocess.run([program, *words], cwd=tmp_path, capture_output=True)
+    done = subprocess.run([KALE_EXT, *words], cwd=tmp_path, capture_output=True)
     assert (done.returncode, json.loads(done.stdout)["steps"][0]["status"]) == (1, "cached")
     failed = (tmp_path / "r.html").read_text()
     assert "The run failed in step 'check'. ValueError: bad 41" in failed
 
     write_notebook(tmp_path, NOTEBOOK.replace("Sales", "Edited"))
     words = ["report", notebook, "--reader", "--run", good.id, "-o", "r.html"]
-    subprocess.run([program, *words], cwd=tmp_path, check=True)
+    subprocess.run([KALE_EXT, *words], cwd=tmp_path, check=True)
     past = (tmp_path / "r.html").read_text()
     assert "incomplete" not in past
     for page in (failed, past):

@@ -4,9 +4,9 @@ import runpy
 
 import pytest
 
-from support.live_server import EXAMPLES
+from support.paths import PROJECT
 
-DOCS = EXAMPLES.parent / "docs"
+DOCS = PROJECT / "docs"
 
 
 @pytest.fixture(scope="module")

@@ -6,13 +6,13 @@ import shutil
 import subprocess
 import sys
 import tarfile
-from pathlib import Path
 
 import pytest
 
 from kale_ext.worker.tracing.routes import Route, Routes
 from support.environments import make_environment, site_packages
 from support.memory_executor import Simulation
+from support.paths import KALE_EXT
 from support.project_fixtures import Project
 
 pytestmark = pytest.mark.skipif(
@@ -168,7 +168,7 @@ def test_the_ci_recipe_on_a_fresh_machine(old, tmp_path):
                 archive.extractall(folder, filter="tar")
         variables = {"HOME": home, "PWD": folder, "GITHUB_RUN_ID": number, "KALE_EXT_KEY_FILE": home / "key"}
         variables["JUPYTER_PATH"] = home / "jupyter"
-        command = [Path(sys.executable).with_name("kale-ext"), "run", "notebook.ipynb", "--json"]
+        command = [KALE_EXT, "run", "notebook.ipynb", "--json"]
         environment = os.environ | {name: str(value) for name, value in variables.items()}
         record = json.loads(subprocess.check_output(command, cwd=folder, env=environment))
         if not number:

@@ -5,10 +5,8 @@ import json
 import re
 import signal
 import subprocess
-import sys
 import threading
 from contextlib import contextmanager
-from pathlib import Path
 
 import psutil
 import pytest
@@ -16,6 +14,7 @@ import pytest
 from kale_ext import Pipeline, UsageError
 from support.clusters import is_alive, wait_until
 from support.notebooks import write_notebook
+from support.paths import KALE_EXT
 from support.slurm import configure_dask, running_slurm
 from support.sweeping import search, space
 
@@ -67,9 +66,8 @@ def notebook(slurm, tmp_path, folder, monkeypatch):
 
 @contextmanager
 def command(*words):
-    program = Path(sys.executable).with_name("kale-ext")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([program, *words, *ON_SLURM], text=True, **pipes) as process:
+    with subprocess.Popen([KALE_EXT, *words, *ON_SLURM], text=True, **pipes) as process:
         try:
             yield process
         finally:
