@@ -8,7 +8,15 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import workloads
-from benchmarks.measuring import Sample, interleave, program, require, require_same_metric, run_command
+from benchmarks.measuring import (
+    Sample,
+    interleave,
+    program,
+    require,
+    require_same_metric,
+    run_command,
+    seconds_of_steps,
+)
 from benchmarks.rows import Row, Setup, cost, duration
 
 _MONTHS = range(1, 13)
@@ -34,7 +42,7 @@ _CELLS: workloads.Cells = [
 
 def backfill(setup: Setup) -> list[Row]:
     (notebook := setup.folder / "monthly.ipynb").write_text(json.dumps(workloads.notebook("monthly", _CELLS)))
-    runs = [_seconds_of_steps(notebook) for _ in range(_PLAIN_RUNS)]
+    runs = [seconds_of_steps(notebook) for _ in range(_PLAIN_RUNS)]
     share, whole = median(load / (load + report) for load, report in runs), median(map(sum, runs))
     require(0.85 < share < 0.95, f"Loading takes {share:.0%} of a run, and should take nine tenths.")
     ours, theirs = interleave(setup.rounds, partial(_ours, notebook), partial(_papermill, notebook))
@@ -42,12 +50,6 @@ def backfill(setup: Setup) -> list[Row]:
     work = f"backfill of {len(_MONTHS)} months; loading is {share:.0%} of a {duration(whole)} run"
     ratio, samples = theirs.seconds / ours.seconds, {"ours": ours, "against": theirs}
     return [Row(work, cost(ours), f"papermill {cost(theirs)}", ratio, "at least", 4, "times faster", samples)]
-
-
-def _seconds_of_steps(notebook: Path) -> list[float]:
-    shutil.rmtree(notebook.with_name(".kale"), ignore_errors=True)
-    _, printed = run_command([program("kale-ext"), "run", notebook, "--json"], notebook.parent, False)
-    return [step["seconds"] for step in json.loads(printed)["steps"]]
 
 
 def _ours(notebook: Path, weigh: bool) -> Sample:

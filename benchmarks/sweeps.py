@@ -8,7 +8,15 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import workloads
-from benchmarks.measuring import Sample, interleave, program, require, require_same_metric, run_command
+from benchmarks.measuring import (
+    Sample,
+    interleave,
+    program,
+    require,
+    require_same_metric,
+    run_command,
+    seconds_of_steps,
+)
 from benchmarks.rows import Row, Setup, cost, duration
 
 _TRIALS, _PARALLEL = 20, 2
@@ -36,7 +44,7 @@ def sweep(setup: Setup) -> list[Row]:
     content["metadata"]["kubeflow_notebook"]["katib_metadata"] = _SEARCH
     (notebook := setup.folder / "sweep.ipynb").write_text(json.dumps(content))
     # Single runs give shares from 84% to 94% on a shared machine, so one cannot judge the workload.
-    runs = [_seconds_of_steps(notebook) for _ in range(_PLAIN_RUNS)]
+    runs = [seconds_of_steps(notebook) for _ in range(_PLAIN_RUNS)]
     share, whole = median(prepare / (prepare + fit) for prepare, fit in runs), median(map(sum, runs))
     require(0.85 < share < 0.95, f"Preparing takes {share:.0%} of a run, and should take nine tenths.")
     ours, theirs = interleave(setup.rounds, partial(_ours, notebook), partial(_papermill, notebook))
@@ -44,12 +52,6 @@ def sweep(setup: Setup) -> list[Row]:
     work = f"sweep of {_TRIALS} trials; preparing is {share:.0%} of a {duration(whole)} run"
     ratio, samples = theirs.seconds / ours.seconds, {"ours": ours, "against": theirs}
     return [Row(work, cost(ours), f"papermill {cost(theirs)}", ratio, "at least", 4, "times faster", samples)]
-
-
-def _seconds_of_steps(notebook: Path) -> list[float]:
-    shutil.rmtree(notebook.with_name(".kale"), ignore_errors=True)
-    _, printed = run_command([program("kale-ext"), "run", notebook, "--json"], notebook.parent, False)
-    return [step["seconds"] for step in json.loads(printed)["steps"]]
 
 
 def _ours(notebook: Path, weigh: bool) -> Sample:
