@@ -1,4 +1,4 @@
-"""The half of `Pipeline` that reads a notebook's runs. It needs no more than the notebook's path."""
+"""The methods of `Pipeline` that read a notebook's runs. They need only the notebook's path."""
 
 import os
 from collections.abc import Iterator, Sequence

@@ -64,7 +64,7 @@ def read_variable(
 def _final_variables(
     notebook: Path, name: str, run: str | None, step: str | None, trust: bool
 ) -> SavedVariables:
-    """The variables of a run that has this one. An earlier run never stands in for the latest."""
+    """A run's variables, checked to include `name`. An earlier run is never used in place of the latest."""
     saved = SavedVariables.of(ProjectStore(notebook), find_run(notebook, run), step, trust=trust)
     if name.isidentifier() and step is None:
         check_is_final(saved, name)

@@ -19,14 +19,18 @@ budget. Each file has one module that knows its name:
             NNN-PART[.N]/                attempt.py        One attempt at the part at position NNN
                 stdout.log, stderr.log   logs.py           All that the part printed
                 holes.jsonl              masked_logs.py    Where secrets are masked in the logs
+                fingerprints.jsonl       log_fingerprints.py  Keyed digests of the worker's secrets
                 outputs.jsonl            cell_outputs.py   Rich outputs, with their places in the logs
                 in-turn                  attempt.py        Says that the outputs may be shown in the notebook
+                withdrawn                runs/recorder.py  Says that the attempt does not count
                 profile.jsonl            timings.py        Statements' time and memory; values' first rows
                 end-values               end_values.py     Small values that no later part reads
                 failure.json, scene.json attempt.py        A failure, and its crash context
                 manifest.json            attempt.py        Manifest; written last
         cache/NOTEBOOK/PART/NAME/        cache_entries.py  entry.json (CacheEntry), with logs and outputs
             output-DIGEST                runs/cache/output_files.py  A copy of a file that the part wrote
+        cache/NOTEBOOK/statements/CODE/  statement_entries.py  The saved executions of a slow statement
+        installed.json                   installed_contents.py  Digests of the installed packages' content
         lessons/NOTEBOOK.json            project.py        Learned dependencies
         sweeps/ID/                       sweeps.py         sweep.json (SweepRecord), points-NNNN.json, lock
         underway/NOTEBOOK/               run_lock.py       The run lock, and a marker for each unfinished run
@@ -35,8 +39,9 @@ budget. Each file has one module that knows its name:
 
 NOTEBOOK is the key of a notebook's history, which stays the same when the notebook is renamed.
 
-Other packages add files of their own: compiled pipelines and `dask/` at the top, and `engine.log` and
-`report.html` in a run's folder.
+Other packages add files of their own: compiled pipelines, `dask/`, `slurm/` and `verify/` at the top, and
+`engine.log` and `report.html` in a run's folder. attempt.py names a few more files, by which a running part
+and the scheduler signal each other.
 
 A *remote store* (`remote.py`) is another thing: a shared folder or a bucket that holds the blobs of a run on
 several machines. A record's `store` field names that one.

@@ -33,7 +33,7 @@ def moved(reason: str) -> NotMovableError:
 
 
 class Move:
-    """The way from where a result was made to where it is wanted. The two may be the same."""
+    """Maps a result's paths from its origin to the present one. The two may be the same."""
 
     def __init__(self, traces: Traces, then: Origin, now: Origin) -> None:
         self._traces = traces

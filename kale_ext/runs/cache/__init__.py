@@ -5,6 +5,7 @@
     imports.py        which added or removed imports count
     cache.py          finds, uses and adds entries
     renames.py        which earlier results belong to which part, after steps were renamed
+    moved_entries.py  whether an entry still holds after the project was moved or cloned
     output_files.py   keeps the files that a part wrote, and puts them back
     unused_modules.py frees an entry from the variables of modules that its part cannot reach
     large_value_check.py  whether the steps that share an unsaved value are all cached

@@ -10,6 +10,7 @@ hooks.py              what the rewritten code calls
 cache.py              follows the units as they run, and decides what to do for each
 lookup_budget.py      which units are worth the time that a lookup takes
 lookup.py             a unit's key, and the earlier result that it finds
+moves.py              whether that result still holds after the project was moved
 execution.py          one execution of a unit in a worker: its lookup or its saving
 inputs.py             a digest of all that a unit can reach, and what has changed in that
 hashing.py            a digest of one object, which is the same in any process
