@@ -10,6 +10,7 @@ import pytest
 
 from kale_ext.cli.main import main, parse_arguments
 from kale_ext.cli.run_options import run_options
+from kale_ext.cli.tracebacks import short_traceback
 from kale_ext.runs.options import option_fields
 from support.live_server import wait_for
 from support.notebooks import write_notebook
@@ -37,6 +38,25 @@ def command(tmp_path, capfd, monkeypatch):
         return status, json.loads(out) if "--json" in words else out, err
 
     return call
+
+
+def test_a_traceback_keeps_the_users_lines_and_the_last_of_a_librarys():
+    def frame(file):
+        return f'  File "{file}", line 1, in f\n    f()\n'
+
+    library = [frame(f"/env/site-packages/{name}/core.py") for name in ["pandas"] * 30 + ["numpy"] * 2]
+    text = "".join(
+        ["Traceback:\n", frame("<cell a>"), *library, frame("own.py"), "TypeError: two\n  lines\n"]
+    )
+    kept = [
+        "Traceback:\n",
+        frame("<cell a>"),
+        "  ... 31 calls in pandas, numpy\n",
+        library[-1],
+        frame("own.py"),
+    ]
+
+    assert short_traceback(text) == [*"".join(kept).splitlines(), "TypeError: two", "  lines"]
 
 
 def test_check(command):

@@ -89,6 +89,7 @@ KINDS = {
         "LinearRegression().fit(pd.DataFrame({'a': [1]}), [1]).predict(pd.DataFrame({'b': [1]}))",
     ),
     "text": ("not-numeric", "np.array(['red']).astype(float)", "red"),
+    "text_column": ("not-numeric", "pd.DataFrame({'k': [1, 1], 'v': ['2', 'n/a']}).groupby('k').mean()"),
     "category": ("unseen-category", "OneHotEncoder().fit([['a']]).transform([['b']])", "'b'"),
     "classes": ("too-few-samples", "LogisticRegression().fit([[1], [2]], [0, 0])"),
     "singular": ("singular-matrix", "np.linalg.inv(np.zeros((2, 2)))"),

@@ -19,6 +19,7 @@ from kale_ext.cli.commands.common import (
 )
 from kale_ext.cli.tables import show_table
 from kale_ext.cli.terminal import Console, Terminal, counted, short_path
+from kale_ext.cli.tracebacks import short_traceback
 
 if TYPE_CHECKING:
     from kale_ext.diagnosis.models import Cause, Diagnosis, Unexplained
@@ -150,7 +151,7 @@ def _show_diagnosis(out: Terminal, found: Diagnosis, slow: bool) -> None:
         out.line()
         step = f" step {each.step!r}" if each.step else ""
         out.line((f"No known cause fits{step}: ", "yellow"), each.message)
-        for line in each.traceback.splitlines()[-40:]:
+        for line in short_traceback(each.traceback):
             out.line(f"  {line}")
     if found.affected:
         out.line()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from kale_ext.cli.problems import show_place
 from kale_ext.cli.tables import metrics_of
 from kale_ext.cli.terminal import STATUS_STYLES, Console, Terminal, short_path
+from kale_ext.cli.tracebacks import short_traceback
 
 if TYPE_CHECKING:
     from kale_ext.api.pipeline import Pipeline
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from kale_ext.model.run import Failure, RunRecord
 
 _MAX_NAME_WIDTH = 40
-_MAX_TRACEBACK_LINES = 30
 
 
 def show_preview(out: Terminal, preview: Preview) -> None:
@@ -61,7 +61,7 @@ def show_failures(errors: Terminal, pipeline: Pipeline, record: RunRecord) -> No
 
 def _show_failure(out: Terminal, pipeline: Pipeline, title: str, failure: Failure) -> None:
     out.line()
-    for line in failure.traceback.splitlines()[-_MAX_TRACEBACK_LINES:]:
+    for line in short_traceback(failure.traceback):
         out.line((f"  {line}", "dim"))
     out.line((f"{title}: ", "red"), failure.message)
     show_place(out, pipeline, failure.cell, failure.line)

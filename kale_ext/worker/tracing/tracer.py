@@ -293,7 +293,7 @@ class Tracer:
             left = (
                 "a temporary file or folder"
                 if has_temporary_files
-                else "something running, or to be cleaned up"
+                else "a connection, a thread or the like open"
             )
             traces.uncacheable_reason = traces.uncacheable_reason or f"leaves {left}"
             manifest.keep_alive = manifest.left_open = True

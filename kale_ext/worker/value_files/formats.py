@@ -81,7 +81,7 @@ def as_parquet(value: Any, name: str) -> bytes:
             value = pyarrow.table([pyarrow.array(each) for each in table.columns], names=table.names)
         pyarrow.parquet.write_table(value, file)
     else:
-        raise UnfitError("the notebook's kernel lacks pyarrow")
+        raise UnfitError("the notebook's kernel lacks pyarrow, which you can install there")
     return file.getvalue()
 
 
