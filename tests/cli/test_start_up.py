@@ -34,7 +34,7 @@ def below(package, modules):
 
 def test_the_main_help_imports_no_command():
     modules = modules_after("--help", "chek")
-    assert below("kale_ext", modules) == {"cli", "model", "util"}
+    assert below("kale_ext", modules) == {"cli", "model"}
     assert below("kale_ext.cli", modules) == {"command_table", "main", "terminal"}
 
 
@@ -42,7 +42,7 @@ def test_a_commands_help_and_a_mistyped_flag_import_no_feature():
     lines = [f"{name} {rest}" for name in [*COMMANDS, "--nb nb"] for rest in ("--help", "nb --mistyped")]
     modules = modules_after(*lines)
     # The flags of a run are made from its options and from the list of engines.
-    assert below("kale_ext", modules) == {"cli", "engines", "model", "runs", "util"}
+    assert below("kale_ext", modules) == {"cli", "engines", "model", "runs"}
     assert below("kale_ext.runs", modules) == {"engine", "options"}
     assert below("kale_ext.model", modules) == {"diagnostic", "errors"}
     assert not modules & (SLOW_LIBRARIES | {"nbformat", "psutil"})
