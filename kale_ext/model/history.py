@@ -39,6 +39,12 @@ class PlanSnapshot:
     """For each cell that the run was asked for, in order, the notebook's own cell that gets its outputs."""
     format: int = SNAPSHOT_FORMAT
 
+    def with_cell_titles(self, text: str) -> str:
+        """The text with a title, such as "cell 3", in place of each `<cell ID>`."""
+        for cell, title in self.titles.items():
+            text = text.replace(f"<cell {cell}>", title)
+        return text
+
 
 @dataclass(frozen=True, slots=True)
 class Variable:

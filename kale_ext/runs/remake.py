@@ -208,7 +208,9 @@ class _Remaker:
         manifest = self._run(process, part, SavingRules(left_unsaved=tuple(unsaved)), earlier.saved_as, dead)
         title = self._title(part.id)
         if manifest.traces and manifest.traces.uncacheable_reason:
-            raise self._refusal(f"{title} {manifest.traces.uncacheable_reason}")
+            raise self._refusal(
+                f"{title} {self._saved.snapshot.with_cell_titles(manifest.traces.uncacheable_reason)}"
+            )
         then, now = earlier.traces, manifest.traces
         if then and now and then.folder not in ("", now.folder) and (then.uses_folder or then.nearby):
             raise self._refusal(f"the notebook's folder was moved, and {title} may depend on where it is")

@@ -234,7 +234,7 @@ class SavedVariables:
             if not traces or traces.has_effects:
                 return f"{title} changed files or other things outside the notebook"
             if traces.uncacheable_reason:
-                return f"{title} {traces.uncacheable_reason}"
+                return f"{title} {self.snapshot.with_cell_titles(traces.uncacheable_reason)}"
         return ""
 
     def makers_of(self, names: Collection[str], parts: Collection[str] = ()) -> list[Manifest]:

@@ -77,6 +77,8 @@ def record_end_values(
 
 def _is_data(value: object) -> bool:
     """Whether the value, or the class or function that it is, comes from a package of data types."""
+    if type(value) is BuiltinFunctionType and isinstance(value.__self__, type):
+        value = value.__self__  # A native class's method names no module. A `ZoneInfo` is loaded by one.
     kind = type(value)
     is_code = issubclass(kind, type | FunctionType | BuiltinFunctionType) or kind.__name__.startswith(
         "cython_f"

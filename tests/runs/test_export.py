@@ -105,3 +105,17 @@ def test_a_cached_step_keeps_its_copies(tmp_path):
     pipeline.run()
     assert pipeline.run().steps[0].status == "cached"
     assert value_of(pipeline, "n") == [7]
+
+
+def test_a_step_that_cannot_run_again_leaves_times_with_a_zone(tmp_path):
+    text = """
+--- step:query
+import datetime, uuid, zoneinfo
+no_data = [uuid.uuid4(), lambda: 1]
+times = [datetime.datetime(2025, 1, 1, tzinfo=zoneinfo.ZoneInfo("Europe/Paris"))]
+"""
+    pipeline = Pipeline.open(write_notebook(tmp_path, text))
+    pipeline.run()
+    assert value_of(pipeline, "times") == ["2025-01-01T00:00:00+01:00"]
+    with pytest.raises(UsageError, match=r"cell 1, line 2.*--keep no_data"):
+        value_of(pipeline, "no_data")

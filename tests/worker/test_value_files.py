@@ -19,6 +19,7 @@ TABLES = [
     (FRAME.set_index("k"), "k,x\né,0.30000000000000004\nb,\n"),
     (FRAME.groupby("k").agg({"x": ["size", "count"]}), "k,x_size,x_count\nb,1,0\né,1,1\n"),
     (FRAME.groupby(["k", [1, 1]]).size(), "k,level_1,v\nb,1,1\né,1,1\n"),
+    (pd.Series([1, 1, 0]).value_counts(), "index,count\n1,2\n0,1\n"),
     (pd.Series({2024: 1, 2025: 2}), "index,v\n2024,1\n2025,2\n"),
     (pd.DataFrame({"a": [np.arange(2)]}), 'a\n"[0, 1]"\n'),
     (pl.DataFrame({"d": [date(2025, 1, 2)]}), "d\n2025-01-02\n"),

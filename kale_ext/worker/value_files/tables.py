@@ -31,7 +31,10 @@ def is_a(value: object, module: str, *classes: str) -> bool:
 def pandas_frame(value: Any, name: str) -> Any:
     """A pandas frame or series as a frame, and None for any other value. `name` is for an unnamed series."""
     if is_a(value, "pandas", "Series"):
-        return value.to_frame(name if value.name is None else value.name)
+        frame = value.to_frame(name if value.name is None else value.name)
+        # In `value_counts()` or a ranking, the numbers out of order say which value is whose.
+        is_ranked = not has_labels(frame) and not frame.index.is_monotonic_increasing
+        return frame.rename_axis("index") if is_ranked else frame
     if is_a(value, "pandas.io.formats.style", "Styler"):
         return value.data
     return value if is_a(value, "pandas", "DataFrame") else None
