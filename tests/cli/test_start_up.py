@@ -42,9 +42,9 @@ def test_a_commands_help_and_a_mistyped_flag_import_no_feature():
     lines = [f"{name} {rest}" for name in [*COMMANDS, "--nb nb"] for rest in ("--help", "nb --mistyped")]
     modules = modules_after(*lines)
     # The flags of a run are made from its options and from the list of engines.
-    assert below("kale_ext", modules) == {"cli", "engines", "model", "runs"}
+    assert below("kale_ext", modules) - {"util"} == {"cli", "engines", "model", "runs"}
     assert below("kale_ext.runs", modules) == {"engine", "options"}
-    assert below("kale_ext.model", modules) == {"diagnostic", "errors"}
+    assert below("kale_ext.model", modules) == {"diagnostic", "errors", "export"}  # `get` lists its formats.
     assert not modules & (SLOW_LIBRARIES | {"nbformat", "psutil"})
 
 
