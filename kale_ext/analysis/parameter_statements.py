@@ -98,7 +98,9 @@ def _constant(
     kind = "Path" if type(value) is type(TEXT_TYPES["Path"].example) else type(value).__name__
     if kind == "int" and defaults.annotated(annotation) == "float":
         kind = "float"
-    if kind not in (*TEXT_TYPES, "bool", "int", "float", "str") or getattr(value, "tzinfo", None):
+    if kind not in (*TEXT_TYPES, "bool", "int", "float", "str"):
+        raise NotConstantError
+    if getattr(value, "tzinfo", None) or getattr(value, "fold", 0):  # The text of a time would lose them.
         raise NotConstantError
     parameter = replace(parameter, type=kind, default=plain(value))
     return Declaration(

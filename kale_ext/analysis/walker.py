@@ -350,13 +350,14 @@ class Walker:
         for each in declared:
             names.read(each.parameter.name)
         self._add_to_setup(cell, cell_ir, index, index)
-        part.code_spans[-1] = replace(part.code_spans[-1], executed=as_one_statement(declared))
+        executed, is_pure = as_one_statement(declared), all(each.is_pure for each in declared)
+        part.code_spans[-1] = replace(part.code_spans[-1], executed=executed, is_pure=is_pure)
         followed = set(names.parameters_read)
         for name in (each.parameter.name for each in declared):
             names.parameters_read = {name, *followed}
             value = names.bindings[name].value
             names.bind(name, tuple(text("*")[0] if each.kind == "text" else each for each in value))
-        self._close(only_gives_values=all(each.is_pure for each in declared))
+        self._close(only_gives_values=is_pure)
 
     def _register(self, replayable: ReplayableStatement) -> None:
         self.replayables.append(replayable)

@@ -43,6 +43,8 @@ class CodeSpan:
     """A hash of the whole cell's source, if `source` is only some of it."""
     executed: str = ""
     """What runs in place of `source`, if that gives a parameter a computed default."""
+    is_pure: bool = False
+    """Whether that default calls nothing that could keep a value or set something up."""
 
     @property
     def has_code(self) -> bool:

@@ -71,12 +71,22 @@ def test_an_override_reruns_only_what_it_reaches_and_a_default_is_evaluated_anew
         assert stale == {"report": f"the parameter '{next(iter(given))}' changed"}
         assert list(project.run(given)) == ["report"]
     monkeypatch.setenv("STAGE", "test")
-    project.run()
+    assert list(project.run()) == ["report"]
     assert (project.record.parameters["stage"], project.record.metrics["total"]) == ("test", 1428)
     assert project.run() == {}
     assert project.record.parameters["stage"] == "test"
     project.edit("day = date(2025, 1, 1)", "day = '2025-01-01'")
     project.run(status="failed")
+
+
+def test_a_variable_still_counts_for_a_step_that_looks_it_up_after_a_default(project, monkeypatch):
+    project.write(
+        "--- parameters\nimport os\nfrom datetime import time\nstage = os.environ.get('STAGE', 'dev')\n"
+        "at = time(1, fold=1)\n--- step:other\nx = 1\n--- step:own\nprint(x, os.getenv('STAGE'), at.fold)"
+    ).run()
+    monkeypatch.setenv("STAGE", "test")
+    assert list(project.run()) == ["own"]
+    assert project.printed == "1 test 1"
 
 
 @pytest.mark.parametrize("engine", ["isolated", "dask-own"], indirect=True)

@@ -2,7 +2,10 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator
+from inspect import CO_OPTIMIZED
+from types import FrameType
 from typing import Any
 
 from kale_ext.libraries.known import known
@@ -27,6 +30,12 @@ class EnvVarReads:
 
     def __init__(self, imports: Imports) -> None:
         self.looked_up: set[str] = set()
+        """These count for all that this process runs from now on, as a library may have kept the value."""
+        self.of_default: set[str] | None = None  # Not in pods
+        """While a pure default of a parameter runs, the names that it has looked up itself.
+
+        Their values can only reach the parameter, which is an input of the steps that read it.
+        """
         self.copies = 0
         """How often an unknown library has listed the environment, and so may have read any variable.
 
@@ -76,8 +85,20 @@ class EnvVarReads:
         """Whether a known library looks for its settings while it is imported. Those files count instead."""
         return name == "HOME" and self._imports.in_library and known(self._imports.importing) is not None
 
+    def _is_cells_own_lookup(self) -> bool:
+        """Whether the running cell asks, and not a function that it has called or a replayed statement."""
+        frame: FrameType | None = sys._getframe()
+        while frame and frame.f_globals.get("__name__") in (__name__, "os", "collections.abc"):
+            frame = frame.f_back
+        if not frame or frame.f_code.co_flags & CO_OPTIMIZED or self._imports.status.replay:
+            return False
+        return frame.f_globals.get("__name__") == "__main__"
+
     def _note(self, name: str) -> None:
         if self._is_home_for_settings(name):  # Not in pods
+            return  # Not in pods
+        if self.of_default is not None and self._is_cells_own_lookup():  # Not in pods
+            self.of_default.add(name)  # Not in pods
             return  # Not in pods
         if not _TERMINAL_VARIABLES.fullmatch(name) or caller(self._imports).is_user:
             self.looked_up.add(name)

@@ -139,6 +139,7 @@ class Tracer:
         self._task = task
         self._sources.begin_part()
         self._folder_use.begin_part()  # Not in pods
+        self.environment.of_default = None  # Not in pods
         self.hidden_errors.clear(keeps_lost_write=True)
         self._usage: Usage | None = None
         self._latest_usage: Usage = {}
@@ -179,6 +180,8 @@ class Tracer:
         self._events.is_in_code = True
         self.native_packages = native
         part = self._task.part
+        is_default = all(span.is_pure for span in part.code_spans)  # Not in pods
+        self.environment.of_default = set() if is_default else None  # Not in pods
         with self._status.own_work():
             self._resources.begin()
             if not self._monitor:
@@ -347,6 +350,7 @@ class Tracer:
             if (name := relative_to(folder, path)) not in traces.output_files:
                 traces.input_files.setdefault(name, state)
         self._sources.fill(traces, folder, use)
+        traces.variables += self.environment.of_default or ()  # Not in pods
         traces.variables = sorted(self.environment.looked_up.union(traces.variables))
         traces.modules = sorted(self._imports.looked_for - sys.stdlib_module_names - {"__main__"})
         traces.search_path = [
