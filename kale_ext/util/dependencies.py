@@ -38,8 +38,12 @@ def dependency(name: str) -> Any:
     for each in _NAMES:
         if folder := sys._xoptions.pop(f"{_OPTION}{each}", None):
             GIVEN_FOLDERS[each] = str(folder)
+    # A kernel also imports from its working directory, which is not on the path yet.
+    beside = _folder_of(PathFinder.find_spec(name, [""]))
+    if beside and not GIVEN_FOLDERS:
+        GIVEN_FOLDERS.update(own_folders())
     ours = PathFinder.find_spec(name, [GIVEN_FOLDERS[name]]) if GIVEN_FOLDERS.get(name) else None
-    if not ours or _folder_of(ours) == _folder_of(PathFinder.find_spec(name)):
+    if not ours or (not beside and _folder_of(ours) == _folder_of(PathFinder.find_spec(name))):
         return import_module(name)
     return (_xxhash if name == "xxhash" else _load)(ours, f"kale_ext.{name}")
 

@@ -61,6 +61,14 @@ def test_the_notebook_sees_its_own_versions(project, python):
     assert project.printed == "['mine', 'mine'] 500"
 
 
+@pytest.mark.slow
+def test_modules_beside_the_notebook_win_in_our_own_environment_too(project):
+    for name in ("cloudpickle", "xxhash"):
+        (project.folder / f"{name}.py").write_text("__version__ = 'mine'")
+    project.write(NOTEBOOK).run()
+    assert project.printed == "['mine', 'mine'] 500"
+
+
 def test_an_exported_pickle_loads_without_kale_ext(python):
     code = (
         "import sys; sys.path.append(sys.argv[1]); from kale_ext.util.dependencies import dump_for_anyone\n"
