@@ -23,7 +23,7 @@ from kale_ext.store.installed_contents import InstalledContents
 from kale_ext.store.moves import Move, NotMovableError, moved
 from kale_ext.store.project import blobs_of
 
-_USUAL_VARIABLES = ("cwd", "prefix", "executable")
+_USUAL_VARIABLES = ("cwd", "prefix", "executable", "filename", "pathname")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.GeneratorExp)
 
 
