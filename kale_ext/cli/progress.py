@@ -110,7 +110,8 @@ class RunProgress:
         lines = [f"  {name}: {self._last_lines[name].strip()}" for name in shown]
         count = f"  [{sum(step.name in self._ended for step in steps)}/{len(steps)}]"
         names = ", ".join(f"{name} ({_duration(seconds)})" for name, seconds in worked.items())
-        activity = f"running {names}" if names else "queued" if self._record.queued else "starting"
+        idle = "finishing" if all(step.name in self._ended for step in steps) else "starting"
+        activity = f"running {names}" if names else "queued" if self._record.queued else idle
         summary = f"{count} {activity}"
         if left := self._time_left(worked):
             fits = len(f"{summary}, {left}") < self._terminal.size().columns

@@ -10,11 +10,13 @@ import os
 import tempfile
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from datetime import datetime
+from itertools import islice, zip_longest
 from pathlib import Path
 
+from kale_ext.masking.names import HIDDEN
 from kale_ext.model.diagnostic import did_you_mean
-from kale_ext.model.errors import UsageError
+from kale_ext.model.errors import KaleError, UsageError
 from kale_ext.model.export import ANSWER_FILE, COPY_FILE, DATA_FILE, FORMATS, Export
 from kale_ext.output_file import FileKind, OutputFile, starts_with
 from kale_ext.runs.history import find_run
@@ -106,10 +108,28 @@ def _export(
         notices.append(
             f"Run {record.id} did not succeed ({record.status}). '{name}' is from its finished steps."
         )
+    if _was_edited_since(notebook, saved):
+        notices.append(f"The notebook's code has changed since run {record.id}, which '{name}' is from.")
     kind = answer["type"]
     return Export(
         name, kind, record.id, record.status, record.started, format, None, len(data), notices
     ), data
+
+
+def _was_edited_since(notebook: Path, saved: SavedVariables) -> bool:
+    """Whether the file has other code than the run had, as after an edit that `run` has refused."""
+    with suppress(OSError, KaleError):
+        if (
+            saved.snapshot.cells
+            and notebook.stat().st_mtime > datetime.fromisoformat(saved.record.started).timestamp()
+        ):
+            from kale_ext.runs.planned_notebook import PlannedNotebook
+
+            cells = PlannedNotebook.open(notebook).document.cells
+            now = [cell.source for cell in cells if cell.role != "skip" and cell.source.strip()]
+            pairs = zip_longest(saved.snapshot.cells.values(), now, fillvalue="")
+            return any(then != text and HIDDEN not in then for then, text in pairs)
+    return False
 
 
 def _files_only_read(saved: SavedVariables) -> set[str]:

@@ -226,3 +226,10 @@ def test_an_outputs_name_can_hold_a_computed_default(pipeline_of, tmp_path):
 
     assert record.status == "succeeded"
     assert (tmp_path / "20240425.ipynb").is_file()
+
+
+def test_a_mistyped_name_in_the_output_is_pointed_out(each):
+    status, _, err = each(MONTHLY, "--each", "month=1,2", "--output", "{notebook}-{mnoth}.ipynb")
+    assert status == 2
+    assert "{mnoth} stays in the output's name, as it is no parameter. Did you mean 'month'?" in err
+    assert "{notebook} stays" not in err

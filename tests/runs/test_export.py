@@ -106,6 +106,11 @@ def test_a_cached_step_keeps_its_copies(tmp_path):
     assert pipeline.run().steps[0].status == "cached"
     assert value_of(pipeline, "n") == [7]
 
+    pipeline.path.touch()
+    assert not pipeline.get("n", tmp_path / "n.json").notices
+    write_notebook(tmp_path, "--- step:only\nn = [8")
+    assert "code has changed since" in pipeline.get("n", tmp_path / "n.json").notices[0]
+
 
 def test_a_step_that_cannot_run_again_leaves_times_with_a_zone(tmp_path):
     text = """

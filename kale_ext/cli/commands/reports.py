@@ -17,7 +17,6 @@ from kale_ext.cli.commands.common import (
 )
 from kale_ext.cli.tables import show_table
 from kale_ext.cli.terminal import Console, Terminal, counted
-from kale_ext.util.byte_size import format_size
 
 if TYPE_CHECKING:
     from kale_ext.model.report import LineageSide, Provenance, Report, Statement
@@ -200,4 +199,6 @@ def _first_line(statement: Statement) -> str:
 
 
 def _size(size: int) -> str:
+    from kale_ext.util.byte_size import format_size
+
     return format_size(size) if size else ""

@@ -62,6 +62,7 @@ def _run(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
     runs_apart = options["isolated"] or options["engine"] != "local"
     if arguments.log_output is None:
         arguments.log_output = project_options(pipeline.path).get("log_output", False)
+    console.errors.notes(_unfilled_names(pipeline, options))
     if arguments.each:
         return _run_each(pipeline, arguments, console, options, runs_apart)
     parameters = parameters_of(arguments)
@@ -79,6 +80,20 @@ def _run(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
         kind = "Report" if is_reader_report(run.output) else "Executed notebook"
         console.out.line(f"{kind}: {short_path(run.output)}")
     return int(record.status != "succeeded"), record
+
+
+def _unfilled_names(pipeline: Pipeline, options: RunOptions) -> list[str]:
+    """A note for each `{word}` in the output's name that is no parameter, as every run then has one name."""
+    from kale_ext.model.diagnostic import did_you_mean
+    from kale_ext.runs.output_names import names_in
+
+    if not (words := names_in(options["output"] or "")):
+        return []
+    known = {"notebook", *(parameter.name for parameter in pipeline.plan.parameters)}
+    return [
+        f"{{{word}}} stays in the output's name, as it is no parameter. {did_you_mean(word, known)}".strip()
+        for word in sorted(words - known)
+    ]
 
 
 def _run_each(
