@@ -124,9 +124,21 @@ def _names_not_only_called(statements: Iterable[ast.AST]) -> set[str]:
     return {node.id for node in nodes if isinstance(node, ast.Name) and node not in called}
 
 
+def _imported_from(nodes: list[ast.AST], words: dict[str, str]) -> dict[str, str]:
+    """The names taken from modules that are among `words`, as by `from platform import node`."""
+    return {
+        each.asname or each.name: words[module]
+        for node in nodes
+        if isinstance(node, ast.ImportFrom) and (module := (node.module or "").rpartition(".")[2]) in words
+        for each in node.names
+    }
+
+
 def _check_code(code: Iterable[ast.AST], words: dict[str, str], old_folder: str) -> None:
     """Raise NotMovableError if the code has one of `Origin.telling_words`, or spells out an old folder."""
-    for node in (node for top in code for node in ast.walk(top)):
+    nodes = [node for top in code for node in ast.walk(top)]
+    words = words | _imported_from(nodes, words)
+    for node in nodes:
         match node:
             case ast.Constant(str(text)) if old_folder and old_folder in text:
                 raise moved(f"has the old path {old_folder} in its code")
@@ -136,7 +148,7 @@ def _check_code(code: Iterable[ast.AST], words: dict[str, str], old_folder: str)
                 pass
             # Any other import counts where its name is used.
             case ast.alias(word, other_name) if other_name or word in _USUAL_VARIABLES:
-                pass
+                word = word.rpartition(".")[2]
             case ast.Constant(str(word)) if word.startswith("_"):
                 pass
             case _:

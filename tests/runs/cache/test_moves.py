@@ -217,6 +217,9 @@ def test_a_name_that_a_library_expands_is_relative_in_that_statement_only(tmp_pa
 
 def test_on_another_machine_only_the_steps_that_ask_about_it_run(tmp_path, monkeypatch):
     sim = Simulation(tmp_path)
-    sim.write("--- step:plain\na = 1\n--- step:host\nimport socket\nb = socket.gethostname()").run()
+    sim.write(
+        "--- imports\nfrom platform import node\n--- step:plain\na = 1\n"
+        "--- step:host\nimport socket\nb = socket.gethostname()\n--- step:node\nc = node()"
+    ).run()
     monkeypatch.setattr("platform.node", lambda: "another")
-    assert sim.misses() == {"host": "folder"}
+    assert sim.misses() == {"host": "folder", "node": "folder"}
