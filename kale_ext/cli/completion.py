@@ -14,11 +14,10 @@ from argcomplete.finders import CompletionFinder
 
 from kale_ext.cli.command_table import COMMANDS
 from kale_ext.model.errors import KaleError
+from kale_ext.store.identity.evidence import NOTEBOOK_SUFFIXES
 
 if TYPE_CHECKING:
     from kale_ext.model.plan import Plan
-
-_NOTEBOOK_SUFFIXES = (".ipynb", ".py", ".md")
 
 
 def complete(parser_for: Callable[[str | None], ArgumentParser]) -> None:
@@ -35,7 +34,7 @@ def _candidates(prefix: str, action: Action, parsed_args: Namespace, **_: Any) -
 
         return [engine.name for engine in engines()]
     if action.dest == "notebook":
-        return [path for path in _paths(prefix) if path.endswith((os.sep, *_NOTEBOOK_SUFFIXES))]
+        return [path for path in _paths(prefix) if path.endswith((os.sep, *NOTEBOOK_SUFFIXES))]
     try:
         from_notebook = _from_notebook(action, getattr(parsed_args, "notebook", None))
     except (KaleError, OSError):

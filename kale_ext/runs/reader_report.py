@@ -51,8 +51,11 @@ def write_reader_report(
             raise UsageError(f"The outputs of run {record.id} have been removed to free space.")
     signatures, snapshot_file = RunSignatures(folder), store.snapshot_file(record.id)
     try:
-        is_trusted = snapshot_file.exists() and signatures.is_signed(
-            snapshot_file, snapshot_file.read_bytes()
+        shown = (store.prose_file(record.id), *(each.outputs_file for each in attempts))
+        is_trusted = snapshot_file.exists() and all(
+            signatures.is_signed(each, each.read_bytes())
+            for each in (snapshot_file, *shown)
+            if each.exists() and each.stat().st_size
         )
         if store.prose_file(record.id).exists():
             prose = json.loads(store.prose_file(record.id).read_bytes())

@@ -144,7 +144,7 @@ class Run:
         snapshot_file, signatures = recorder.store.snapshot_file(self.record.id), RunSignatures(self.folder)
         write_record(snapshot_file, self._snapshot)
         write_record(recorder.store.prose_file(self.record.id), self._output_writer.prose())
-        signatures.add(snapshot_file)
+        signatures.add(snapshot_file, recorder.store.prose_file(self.record.id))
         signatures.add_store(self.record.store)
         for notice in filter(None, (recorder.store.read_only_notice(), self._key_problem)):
             recorder.notice(notice)

@@ -46,12 +46,14 @@ def _refuse_links(top: Path) -> None:
 
 
 def _sign_run(store: ProjectStore, run_id: str, location: str | None) -> bool:
-    """Sign a run's snapshot, manifests, outputs and remote store. Returns whether any was unsigned."""
+    """Sign a run's snapshot, Markdown, manifests, outputs and store. Returns whether any was unsigned."""
     folder = store.run_folder(run_id)
     signatures = RunSignatures(folder)
     attempts = map(Attempt, folder.iterdir())
     results = (file for attempt in attempts for file in (attempt.manifest_file, attempt.outputs_file))
-    files = [file for file in (store.snapshot_file(run_id), *results) if file.is_file()]
+    files = [
+        file for file in (store.snapshot_file(run_id), store.prose_file(run_id), *results) if file.is_file()
+    ]
     unsigned = [file for file in files if not signatures.is_signed(file, file.read_bytes())]
     if not files or (not unsigned and signatures.is_store_signed(location)):
         return False

@@ -63,3 +63,16 @@ def test_an_output_is_refused_before_the_run(tmp_path, name, message):
     (tmp_path / "site.html").write_text("<!DOCTYPE html><p>Someone's work")
     with pytest.raises(UsageError, match=message):
         Pipeline.open(write_notebook(tmp_path, NOTEBOOK)).prepare(output=tmp_path / name)
+
+
+def test_text_or_outputs_that_were_edited_since_are_not_trusted(pipeline_of, tmp_path):
+    pipeline = pipeline_of("--- markdown\nshown\n--- step:a\ndisplay('shown')\n--- step:b\nx = 1")
+    pipeline.run()
+    folder = pipeline.project_store().run_folder(pipeline.run().id)  # From the cache
+    assert pipeline.reader_report(tmp_path / "page.html").notices == []
+
+    for file in (folder / "prose.json", next(folder.glob("*-a/outputs.jsonl"))):
+        before = file.read_bytes()
+        file.write_bytes(before.replace(b"shown", b"other"))
+        assert "not signed as yours" in pipeline.reader_report(tmp_path / "page.html").notices[0]
+        file.write_bytes(before)
