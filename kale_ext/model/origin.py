@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 _OF_MODULES = {"__file__", "__path__", "__spec__", "__loader__", "__cached__", "co_filename", "extract_stack"}
 _OF_MODULES |= {"getfile", "getabsfile", "getsourcefile", "find_spec", "resources", "filename", "pathname"}
+_OF_MODULES |= {"traceback"}
 _WORDS = {
     "folder": _OF_MODULES
     | {"getcwd", "getcwdb", "cwd", "abspath", "absolute", "realpath", "relpath", "resolve", "posix", "ctypes"}

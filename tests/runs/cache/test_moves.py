@@ -82,6 +82,7 @@ USES = {
     "by_name": "print(os.path.exists('../first/a.txt'))",
     "proc": "print(os.path.exists('/proc/self/cwd') and len(os.readlink('/proc/self/cwd')))",
     "library": "print(repr(own))",
+    "trace": "import traceback\nprint(len(traceback.format_exc()))",
     "spec": "import importlib.util\nprint(len(importlib.util.find_spec('own').origin))",
     "frame": "import inspect, other\nprint(len(inspect.getframeinfo(other.frame()).filename))",
 }
@@ -97,7 +98,7 @@ def test_each_use_of_the_absolute_path_runs_again(old):
         "--- file:other.py\ndef frame(): return __import__('sys')._getframe()\n"
         "--- imports\nimport os, own\nfrom pathlib import Path\n"
         "--- functions\ndef depth(): return len(Path().resolve().parts)\n"
-        f"{steps}--- step:plain\nprint(open('a.txt').read())"
+        f"--- step:plain\nprint(open('a.txt').read())\n{steps}"
     ).run()
     new = copy_of(old)
     (old.folder / "a.txt").write_text("edited")
