@@ -93,3 +93,14 @@ def last_position(plan: Plan, until: str | None) -> float:
         if part.position <= end:  # A `prev:` may point down the notebook.
             end = max([end, *(place[source] for source in part.after)])
     return end
+
+
+def reached_by(plan: Plan, parameters: frozenset[str]) -> set[str]:
+    """The parts that read one of the parameters, and all that wait for those."""
+    readers = {part for step in plan.steps if parameters.intersection(step.parameters) for part in step.parts}
+    reached: set[str] = set()
+    for part in plan.parts:
+        reads = part.id in readers or part.reads_all or parameters.intersection(part.reads)
+        if reads or reached.intersection(part.after):
+            reached.add(part.id)
+    return reached

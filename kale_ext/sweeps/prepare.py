@@ -27,6 +27,7 @@ from kale_ext.runs.preflight import RunPreflight
 from kale_ext.runs.request import RunRequest
 from kale_ext.runs.run import Run
 from kale_ext.runs.scheduler.scheduler import Scheduler
+from kale_ext.runs.selection import reached_by
 from kale_ext.store.project import new_run_id
 from kale_ext.store.sweeps import Sweeps
 from kale_ext.store.trust.signing import keyed_digest
@@ -39,7 +40,7 @@ from kale_ext.sweeps.shared_execution import SharedExecution
 from kale_ext.sweeps.spec import read_spec
 from kale_ext.sweeps.sweep import Sweep, TrialFactory
 from kale_ext.sweeps.trial_executor import TrialExecutor
-from kale_ext.sweeps.trial_hooks import TrialHooks, reached_by
+from kale_ext.sweeps.trial_hooks import TrialHooks
 from kale_ext.util.json_codec import encode
 
 _LOG_METRIC_CALL = re.compile(r"""\blog_metric\(\s*(?:name\s*=\s*)?["']([^"'\n]+)["']\s*,""")

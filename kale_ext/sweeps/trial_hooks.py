@@ -18,6 +18,7 @@ from kale_ext.model.task import ClaimOptions
 from kale_ext.model.traces import Traces
 from kale_ext.runs.hooks import SchedulerHooks, Wakeup, WakeupQueue
 from kale_ext.runs.resource_pool import ResourcePool
+from kale_ext.runs.selection import reached_by
 from kale_ext.store.claims import ADDRESS
 from kale_ext.sweeps.file_conflicts import FileUse, file_use, read_by, written_by
 from kale_ext.sweeps.shared_execution import Computation, SharedExecution
@@ -279,14 +280,3 @@ class TrialHooks(SchedulerHooks):
 def _is_fully_recorded(manifest: Manifest) -> bool:
     """Whether the traces show all that the part left, so that another trial can check that it is there."""
     return manifest.traces is not None and not manifest.traces.unwatched and not manifest.keep_alive
-
-
-def reached_by(plan: Plan, parameters: frozenset[str]) -> set[str]:
-    """The parts that read one of the parameters, and all that wait for those."""
-    readers = {part for step in plan.steps if parameters.intersection(step.parameters) for part in step.parts}
-    reached: set[str] = set()
-    for part in plan.parts:
-        reads = part.id in readers or part.reads_all or parameters.intersection(part.reads)
-        if reads or reached.intersection(part.after):
-            reached.add(part.id)
-    return reached

@@ -1,6 +1,7 @@
 """Backfills: `run --each`, and output names that hold a value."""
 
 import json
+import re
 import signal
 import subprocess
 from datetime import date
@@ -98,7 +99,10 @@ def test_without_the_cache_the_runs_share_their_own_results_only(each):
 
 
 @pytest.mark.slow
-def test_each_run_repeats_what_the_cache_cannot_vouch_for_and_sees_the_last_ones_files(each, tmp_path):
+def test_each_run_repeats_what_the_cache_cannot_vouch_for_and_sees_the_last_ones_files(
+    each, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("kale_ext.cli.commands.backfill._MIN_SECONDS_NOTED", 0)
     (tmp_path / "count.txt").write_text("0")
     text = """
     --- imports
@@ -113,7 +117,9 @@ def test_each_run_repeats_what_the_cache_cannot_vouch_for_and_sees_the_last_ones
     pathlib.Path(f"{name}.out").touch()
     pathlib.Path("count.txt").write_text(str(count + n))
     """
-    assert each(text, "--each", "n=1,2,4")[0] == 0
+    status, _, err = each(text, "--each", "n=1,2,4")
+
+    assert (status, re.findall(r"did not share '(\w+)'.*cache:1h", err)) == (0, ["draw"])
     assert (len(list(tmp_path.glob("*.out"))), (tmp_path / "count.txt").read_text()) == (3, "7")
 
 

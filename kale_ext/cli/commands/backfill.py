@@ -16,6 +16,7 @@ from kale_ext.model.errors import UsageError
 from kale_ext.model.run import RunRecord
 from kale_ext.runs.backfill import Backfill, combinations, shown_varied
 from kale_ext.runs.options import RunOptions
+from kale_ext.runs.selection import reached_by
 
 _MIN_SECONDS_NOTED = 1.0
 
@@ -72,10 +73,8 @@ def _note_unshared_steps(
     out: Terminal, pipeline: Pipeline, records: Sequence[RunRecord], names: set[str]
 ) -> None:
     """Name the slow steps that no value reaches, and that each run has had to repeat all the same."""
-    reached = {step.name for step in pipeline.plan.steps if names.intersection(step.parameters)}
-    for edge in sorted(pipeline.plan.edges, key=lambda edge: _position(pipeline, edge.target)):
-        if edge.source in reached:
-            reached.add(edge.target)
+    parts = reached_by(pipeline.plan, frozenset(names))
+    reached = {part.step for part in pipeline.plan.parts if part.id in parts}
     repeated = {
         step.name: step.reason
         for record in records[1:]
@@ -84,14 +83,7 @@ def _note_unshared_steps(
         and step.seconds >= _MIN_SECONDS_NOTED
         and step.name not in reached
     }
-    out.notes(
-        f"The runs did not share '{name}': {reason}. If one result will do for all, tag the step cache:1h."
-        for name, reason in repeated.items()
-    )
-
-
-def _position(pipeline: Pipeline, step: str) -> int:
-    return next((n for n, each in enumerate(pipeline.plan.steps) if each.name == step), 0)
+    out.notes(f"The runs did not share '{name}': {reason}." for name, reason in repeated.items())
 
 
 def _show_table(
