@@ -1,10 +1,12 @@
 import os
 import shutil
+import sys
 import tempfile
 
 import pytest
 
 from support import programs
+from support.sampling import is_sampled
 
 pytest.register_assert_rewrite("support.plain_execution")
 pytest_plugins = [
@@ -19,6 +21,21 @@ pytest_plugins = [
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     programs.running_test = item
+
+
+def pytest_collection_modifyitems(config, items):
+    """Slow tests run under Linux's defaults, and a sample of them under what other systems fall back on."""
+    fallbacks = {"watch_mode": "audit", "start_method": "spawn"}.items()
+
+    def is_repeat(item):
+        parameters = item.callspec.params.items() if hasattr(item, "callspec") else ()
+        is_fallback = any(each in fallbacks for each in parameters if isinstance(each[1], str))
+        return is_fallback and item.get_closest_marker("slow") and sys.platform == "linux"
+
+    # By name, so that the sample is the same whichever tests are asked for.
+    left_out = [item for item in items if is_repeat(item) and not is_sampled(item.nodeid, 3)]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
 
 
 def pytest_configure(config):

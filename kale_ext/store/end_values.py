@@ -28,9 +28,12 @@ class EndValue:
 def write_end_values(attempt: Attempt, values: Sequence[EndValue]) -> str:
     """Write the file, and return its digest."""
     index = [(each.name, len(each.pickled), each.shared) for each in values]
-    data = b"".join([json.dumps(index).encode(), b"\n", *(each.pickled for each in values)])
-    attempt.end_values_file.write_bytes(data)
-    return sha256(data).hexdigest()
+    digest = sha256()
+    with attempt.end_values_file.open("wb") as file:
+        for data in (json.dumps(index).encode(), b"\n", *(each.pickled for each in values)):
+            file.write(data)
+            digest.update(data)
+    return digest.hexdigest()
 
 
 def read_end_value(attempt: Attempt, manifest: Manifest, name: str) -> EndValue | None:

@@ -33,6 +33,7 @@ _SECONDS_IF_IRREPLACEABLE = 0.25
 """The same, if the part cannot run again to make its values."""
 _SHARE_OF_CODE = 0.01
 """What it may spend beyond that, as a share of the time that its code took."""
+_SHARE_OF_MEMORY_LIMIT = 0.01
 _MAX_VALUES = 100
 _MAX_SETTINGS = 30
 """A container with more items than this is taken for data, and not for settings."""
@@ -56,6 +57,8 @@ def record_end_values(
                 costs[name] = heap.seconds_to_copy(value)
     seconds = _SECONDS_IF_IRREPLACEABLE if heap.budget.is_irreplaceable else _SECONDS
     seconds += _SHARE_OF_CODE * manifest.code_seconds
+    if task.memory_limit:  # The copies are made in memory, and must not take the step past its limit.
+        seconds = min(seconds, _SHARE_OF_MEMORY_LIMIT * task.memory_limit / WRITTEN_BYTES_PER_SECOND)
     copies = []
     for name in sorted(costs, key=costs.__getitem__):
         if costs[name] > seconds:

@@ -99,9 +99,7 @@ def test_without_the_cache_the_runs_share_their_own_results_only(each):
 
 
 @pytest.mark.slow
-def test_each_run_repeats_what_the_cache_cannot_vouch_for_and_sees_the_last_ones_files(
-    each, tmp_path, monkeypatch
-):
+def test_a_run_repeats_what_is_uncacheable_and_sees_earlier_runs_files(each, tmp_path, monkeypatch):
     monkeypatch.setattr("kale_ext.cli.commands.backfill._MIN_SECONDS_NOTED", 0)
     (tmp_path / "count.txt").write_text("0")
     text = """

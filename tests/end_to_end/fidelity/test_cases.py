@@ -43,7 +43,7 @@ def parts_that_ran_again(path, record):
 
 
 # The cases are about handing values on, which the main line need not do.
-@pytest.mark.parametrize("case", sample(7), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", sample(10), ids=lambda case: case.name)
 def test_the_main_line_gives_the_kernels_answer(case, tmp_path):
     record, answer = run(case, tmp_path)
 
@@ -62,7 +62,7 @@ def test_isolated_steps_give_the_kernels_answer(case, tmp_path):
         assert parts_that_ran_again(tmp_path / "notebook.ipynb", record) == []
 
 
-@pytest.mark.parametrize("case", sample(16), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", sample(23), ids=lambda case: case.name)
 def test_last_step_edited_gives_the_answer_from_the_cache(case, tmp_path):
     run(case, tmp_path)
     assert run(case, tmp_path, edit="answer = (answer, 1)\n")[1] == f"({case.expected()}, 1)"

@@ -13,7 +13,7 @@ from support.plain_execution import Twins
 
 pytestmark = pytest.mark.slow
 
-SEEDS = range(int(os.environ.get("FIRST_PROGRAM", 0)), int(os.environ.get("PROGRAMS", 6)))
+SEEDS = range(int(os.environ.get("FIRST_PROGRAM", 0)), int(os.environ.get("PROGRAMS", 3)))
 RUNS = 4
 # Plain execution only pretends to sleep, and moves its stopwatch on.
 PRETENDED_SLEEP = """

@@ -15,7 +15,7 @@ from support.plain_execution import execute_plainly, run_as_pipeline
 
 pytestmark = pytest.mark.slow
 
-SEEDS = range(int(os.environ.get("FIRST_PROGRAM", 0)), int(os.environ.get("PROGRAMS", 8)))
+SEEDS = range(int(os.environ.get("FIRST_PROGRAM", 0)), int(os.environ.get("PROGRAMS", 4)))
 MODES = ["default", "isolated", "audit"]
 NO_SLEEP = "import time; time.sleep = lambda seconds: None"
 

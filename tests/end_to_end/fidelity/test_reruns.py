@@ -48,7 +48,7 @@ def run(path, output):
     return record, printed_answer(json.loads(output.read_text(encoding="utf-8")))
 
 
-@pytest.mark.parametrize("case", sampled(CASES, 2), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", sampled(CASES, 3), ids=lambda case: case.name)
 def test_a_second_run_gives_what_a_second_run_all_gives(case, tmp_path):
     for package in case.needs:
         require_package(package)

@@ -29,7 +29,7 @@ def note(*values, **named):
 """
 
 
-@pytest.mark.parametrize("case", sampled(CASES, 4), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", sampled(CASES, 5), ids=lambda case: case.name)
 def test_the_second_run_reuses_what_it_can_and_no_more(case, tmp_path):
     for package in case.needs:
         require_package(package)

@@ -203,7 +203,7 @@ def test_database(project):
         ("%%bash\ndate", "runs a program"),
         ("import subprocess\nsubprocess.run(['uname'])", "runs a program"),
         ("import tempfile\nscratch = tempfile.mkdtemp(dir='.')", "keeps the random name of a temporary file"),
-        ("class Lock:\n    def __del__(self):\n        pass\nlock = Lock()", "leaves something"),
+        ("class Lock:\n    def __del__(self):\n        pass\nlock = Lock()", "or the like open"),
     ],
 )
 @pytest.mark.usefixtures("watch_mode")
