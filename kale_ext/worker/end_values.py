@@ -53,7 +53,7 @@ def record_end_values(
     for name in names[-_MAX_VALUES:]:
         with suppress(Exception):
             value = variables[name]
-            if _is_data(value) and not _may_be_secret(name, value, manifest.has_secret):
+            if _is_data(value):
                 costs[name] = heap.seconds_to_copy(value)
     seconds = _SECONDS_IF_IRREPLACEABLE if heap.budget.is_irreplaceable else _SECONDS
     seconds += _SHARE_OF_CODE * manifest.code_seconds
@@ -64,6 +64,8 @@ def record_end_values(
         if costs[name] > seconds:
             break
         try:
+            if _may_be_secret(name, variables[name], manifest.has_secret):  # Only now, as it decodes bytes
+                continue
             file = _LimitedFile(int(seconds * WRITTEN_BYTES_PER_SECOND))
             _DataPickler(file, pickle.HIGHEST_PROTOCOL).dump(variables[name])
             seconds -= max(costs[name], file.tell() / WRITTEN_BYTES_PER_SECOND)
