@@ -2,22 +2,17 @@
 
 import json
 import shutil
-import sys
-from functools import partial
 from pathlib import Path
-from statistics import median
 
 from benchmarks import workloads
 from benchmarks.measuring import (
     Sample,
-    interleave,
     program,
     require,
-    require_same_metric,
     run_command,
-    seconds_of_steps,
 )
-from benchmarks.rows import Row, Setup, cost, duration
+from benchmarks.rows import Row, Setup
+from benchmarks.shared_work import beside_papermill, papermill_loop
 
 _MONTHS = range(1, 13)
 _PLAIN_RUNS = 3
@@ -42,14 +37,8 @@ _CELLS: workloads.Cells = [
 
 def backfill(setup: Setup) -> list[Row]:
     (notebook := setup.folder / "monthly.ipynb").write_text(json.dumps(workloads.notebook("monthly", _CELLS)))
-    runs = [seconds_of_steps(notebook) for _ in range(_PLAIN_RUNS)]
-    share, whole = median(load / (load + report) for load, report in runs), median(map(sum, runs))
-    require(0.85 < share < 0.95, f"Loading takes {share:.0%} of a run, and should take nine tenths.")
-    ours, theirs = interleave(setup.rounds, partial(_ours, notebook), partial(_papermill, notebook))
-    require_same_metric(ours, theirs)
-    work = f"backfill of {len(_MONTHS)} months; loading is {share:.0%} of a {duration(whole)} run"
-    ratio, samples = theirs.seconds / ours.seconds, {"ours": ours, "against": theirs}
-    return [Row(work, cost(ours), f"papermill {cost(theirs)}", ratio, "at least", 4, "times faster", samples)]
+    work, theirs = f"backfill of {len(_MONTHS)} months", papermill_loop("month", _MONTHS, parallel=1)
+    return [beside_papermill(setup, notebook, work, "loading", _PLAIN_RUNS, _ours, theirs)]
 
 
 def _ours(notebook: Path, weigh: bool) -> Sample:
@@ -59,12 +48,4 @@ def _ours(notebook: Path, weigh: bool) -> Sample:
     totals = [run["metrics"]["total"] for run in json.loads(printed)["runs"]]
     require(len(totals) == len(_MONTHS), f"The backfill had {len(totals)} runs.")
     sample.metric = sum(totals)
-    return sample
-
-
-def _papermill(notebook: Path, weigh: bool) -> Sample:
-    script = Path(__file__).with_name("inside_papermill.py").absolute()
-    command: list[str | Path] = [sys.executable, script, notebook, "1", "month", *map(str, _MONTHS)]
-    sample, printed = run_command(command, notebook.parent, weigh)
-    sample.metric = sum(map(int, printed.split()))
     return sample

@@ -1,8 +1,6 @@
 """Times one piece of work, and several against each other."""
 
-import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -103,13 +101,6 @@ def run_command(
         said = errors.read().decode(errors="replace").strip()[-1000:]
         require(not process.returncode, f"`{' '.join(map(str, command))}` gave {process.returncode}: {said}")
         return sample, out.read().decode(errors="replace")
-
-
-def seconds_of_steps(notebook: Path) -> list[float]:
-    """The time of each step in a run with an empty cache."""
-    shutil.rmtree(notebook.with_name(".kale"), ignore_errors=True)
-    _, printed = run_command([program("kale-ext"), "run", notebook, "--json"], notebook.parent, False)
-    return [step["seconds"] for step in json.loads(printed)["steps"]]
 
 
 def bytes_in(folder: Path) -> int:

@@ -2,22 +2,17 @@
 
 import json
 import shutil
-import sys
-from functools import partial
 from pathlib import Path
-from statistics import median
 
 from benchmarks import workloads
 from benchmarks.measuring import (
     Sample,
-    interleave,
     program,
     require,
-    require_same_metric,
     run_command,
-    seconds_of_steps,
 )
-from benchmarks.rows import Row, Setup, cost, duration
+from benchmarks.rows import Row, Setup
+from benchmarks.shared_work import beside_papermill, papermill_loop
 
 _TRIALS, _PARALLEL = 20, 2
 _PLAIN_RUNS = 5
@@ -43,15 +38,8 @@ def sweep(setup: Setup) -> list[Row]:
     content = workloads.notebook("sweep", _CELLS)
     content["metadata"]["kubeflow_notebook"]["katib_metadata"] = _SEARCH
     (notebook := setup.folder / "sweep.ipynb").write_text(json.dumps(content))
-    # Single runs give shares from 84% to 94% on a shared machine, so one cannot judge the workload.
-    runs = [seconds_of_steps(notebook) for _ in range(_PLAIN_RUNS)]
-    share, whole = median(prepare / (prepare + fit) for prepare, fit in runs), median(map(sum, runs))
-    require(0.85 < share < 0.95, f"Preparing takes {share:.0%} of a run, and should take nine tenths.")
-    ours, theirs = interleave(setup.rounds, partial(_ours, notebook), partial(_papermill, notebook))
-    require_same_metric(ours, theirs)
-    work = f"sweep of {_TRIALS} trials; preparing is {share:.0%} of a {duration(whole)} run"
-    ratio, samples = theirs.seconds / ours.seconds, {"ours": ours, "against": theirs}
-    return [Row(work, cost(ours), f"papermill {cost(theirs)}", ratio, "at least", 4, "times faster", samples)]
+    work, theirs = f"sweep of {_TRIALS} trials", papermill_loop("modulus", _POINTS, _PARALLEL)
+    return [beside_papermill(setup, notebook, work, "preparing", _PLAIN_RUNS, _ours, theirs)]
 
 
 def _ours(notebook: Path, weigh: bool) -> Sample:
@@ -60,19 +48,4 @@ def _ours(notebook: Path, weigh: bool) -> Sample:
     losses = [trial["metrics"]["loss"] for trial in json.loads(printed)["trials"]]
     require(len(losses) == _TRIALS, f"The sweep had {len(losses)} trials.")
     sample.metric = sum(losses)
-    return sample
-
-
-def _papermill(notebook: Path, weigh: bool) -> Sample:
-    script = Path(__file__).with_name("inside_papermill.py").absolute()
-    command: list[str | Path] = [
-        sys.executable,
-        script,
-        notebook,
-        str(_PARALLEL),
-        "modulus",
-        *map(str, _POINTS),
-    ]
-    sample, printed = run_command(command, notebook.parent, weigh)
-    sample.metric = sum(map(int, printed.split()))
     return sample
