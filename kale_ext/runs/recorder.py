@@ -16,8 +16,6 @@ from kale_ext.store.attempt import Attempt
 from kale_ext.store.project import ProjectStore
 from kale_ext.store.trust.run_signatures import RunSignatures
 
-WITHDRAWN_FILE = "withdrawn"
-"""Appears in the folder of an attempt whose result does not count, and that has had no effect."""
 _SECONDS_BETWEEN_SAVES = 0.25
 """The record grows with the pipeline, so saving it for every step would take quadratic time."""
 _MAX_PARTS_SAVED_AT_ONCE = 50
@@ -151,7 +149,7 @@ class Recorder:
         if attempt := self._progress[part].attempt:
             with suppress(OSError):  # Its log is then shown as that of an earlier attempt.
                 attempt.folder.mkdir(exist_ok=True)
-                (attempt.folder / WITHDRAWN_FILE).touch()
+                attempt.withdrawn_file.touch()
 
     def pass_over(self, part: str, is_kept: bool) -> None:
         """Mark a part below a failure as skipped, although it had a result."""

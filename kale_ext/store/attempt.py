@@ -72,6 +72,11 @@ def _paths_in(list_file: Path) -> list[str]:
     return list(map(os.fsdecode, list_file.read_bytes().split(b"\0")[:-1]))
 
 
+def signal_name(number: int) -> str:
+    """Such as "SIGKILL", or "signal 40" for one without a name."""
+    return next((known.name for known in signal.Signals if known == number), f"signal {number}")
+
+
 class Attempt:
     """The files of one attempt at running a part. The worker writes them, and all others read them."""
 
@@ -80,6 +85,8 @@ class Attempt:
         self.outputs_file = folder / "outputs.jsonl"
         self.profile_file = folder / "profile.jsonl"
         self.end_values_file = folder / "end-values"
+        self.withdrawn_file = folder / "withdrawn"
+        """Appears if the attempt's result does not count, and it has had no effect."""
         self.exported_file = folder / "exported"
         self.exported_metadata_file = folder / "exported.json"
         self.failure_file = folder / "failure.json"
@@ -265,7 +272,7 @@ class Attempt:
         stderr = self.tail("stderr", 2000)
         how, details = f"exited early, with status {status}", {"status": str(status)}
         if status < 0:
-            name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
+            name = signal_name(-status)
             how, details = f"was killed by {name}", {"signal": name}
             if self._oom_marker.exists():
                 how += ", from the out-of-memory killer"

@@ -12,7 +12,6 @@ from kale_ext.runs.estimates import seconds_left
 from kale_ext.runs.logs import attempt_reader
 from kale_ext.runs.logs.attempt_reader import AttemptReader
 from kale_ext.runs.logs.run_reader import RunLogReader
-from kale_ext.runs.recorder import WITHDRAWN_FILE
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.log_fingerprints import add_fingerprints
 from kale_ext.store.logs import size_of
@@ -144,7 +143,7 @@ def test_a_step_that_runs_ahead_shows_only_its_last_line_until_its_turn(tmp_path
     run = Run(tmp_path)
     dropped = run.attempt("002-b", "wrong guess\n")
     assert (run.new_lines(), run.reader.last_lines(run.record)) == ([], {"b": "wrong guess"})
-    (dropped.folder / WITHDRAWN_FILE).touch()
+    dropped.withdrawn_file.touch()
     run.attempt("002-b.2", "right\n").turn_file.touch()
     assert (run.new_lines(), run.new_lines()) == ([(1, "right")], [])
 
@@ -156,7 +155,7 @@ def test_only_a_retry_repeats_lines(tmp_path, is_withdrawn, again):
     first.turn_file.touch()
     assert run.new_lines() == [(1, "one")]
     if is_withdrawn:
-        (first.folder / WITHDRAWN_FILE).touch()
+        first.withdrawn_file.touch()
     run.attempt("002-b.2", "one\ntwo\n").turn_file.touch()
     assert run.new_lines() == again
 

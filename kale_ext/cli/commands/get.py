@@ -6,7 +6,6 @@ import json
 import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
-from datetime import datetime
 from pathlib import Path
 
 from kale_ext.cli.commands.common import (
@@ -17,6 +16,7 @@ from kale_ext.cli.commands.common import (
     existing_path,
     set_handler,
 )
+from kale_ext.cli.tables import local_time
 from kale_ext.cli.terminal import Console
 from kale_ext.model.errors import UsageError
 from kale_ext.model.export import FORMATS
@@ -65,9 +65,8 @@ def _write(arguments: Namespace, console: Console) -> object:
         arguments.force,
     )
     console.errors.notes(export.notices)
-    started = datetime.fromisoformat(export.started).astimezone()
     console.out.line(
-        f"Wrote {arguments.output}: '{export.name}' of run {export.run} ({started:%Y-%m-%d %H:%M})"
+        f"Wrote {arguments.output}: '{export.name}' of run {export.run} ({local_time(export.started)})"
     )
     return export
 

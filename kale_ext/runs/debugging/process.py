@@ -16,6 +16,7 @@ from kale_ext.masking.secrets import Secrets
 from kale_ext.model.debugging import OUTCOME_FILE, TASK_FILE, DebugOutcome, DebugTask
 from kale_ext.model.run import Failure
 from kale_ext.runs.request import RunRequest
+from kale_ext.store.attempt import signal_name
 from kale_ext.util.json_codec import decode, encode
 from kale_ext.util.process_tree import kill_process_tree
 
@@ -50,8 +51,9 @@ def run_debug_task(task: DebugTask, request: RunRequest, stdout: int) -> DebugOu
 def _crash(status: int) -> Failure:
     if status >= 0:
         return Failure("exit", f"The step's process exited early, with status {status}.", code="exited-early")
-    name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
-    return Failure("signal", f"The step's process was killed by {name}.", code="killed-by-signal")
+    return Failure(
+        "signal", f"The step's process was killed by {signal_name(-status)}.", code="killed-by-signal"
+    )
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:

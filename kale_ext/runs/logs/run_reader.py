@@ -14,7 +14,6 @@ from kale_ext.model.logs import LogLine
 from kale_ext.model.run import RunRecord, StepRecord
 from kale_ext.runs.logs.attempt_reader import AttemptReader, Printed
 from kale_ext.runs.outputs.reader import OutputReader
-from kale_ext.runs.recorder import WITHDRAWN_FILE
 from kale_ext.store.attempt import STREAMS, Attempt
 
 _ATTEMPT_FOLDER = re.compile(r"(\d{3,})-[\w-]*(?:\.(\d+))?")
@@ -149,7 +148,7 @@ def _steps(record: RunRecord) -> tuple[StepRecord, ...]:
 
 
 def _is_withdrawn(attempt: Attempt) -> bool:
-    return (attempt.folder / WITHDRAWN_FILE).exists()
+    return attempt.withdrawn_file.exists()
 
 
 def _has_turn(attempt: Attempt) -> bool:
