@@ -6,6 +6,8 @@ files cannot show: that one was deleted, which one is a copy, and from which fol
 
 import asyncio
 import logging
+import posixpath
+import time
 from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,8 @@ class FileEvents:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._waiting_moves: set[asyncio.Task[None]] = set()
+        self._seen: dict[str, float] = {}
+        """When each notebook was last saved or copied, for those whose index has not been told yet."""
 
     async def listen(self, logger: object, schema_id: str, data: dict[str, Any]) -> None:
         action, path = data["action"], data["path"].strip("/")
@@ -35,7 +39,8 @@ class FileEvents:
         elif action == "delete" and is_notebook:
             await self._in_turn(self._workspace.in_thread(self._note_deletion, path))
         elif action in ("save", "copy") and is_notebook:
-            await self._in_turn(self._workspace.in_thread(self._refresh, path))
+            self._seen[data.get("source_path", path).strip("/")] = time.time()
+            await self._in_turn(self._follow_saves(path))
 
     async def _in_turn(self, work: Coroutine[Any, Any, None]) -> None:
         async with self._workspace.history_changes:
@@ -52,9 +57,14 @@ class FileEvents:
         self._workspace.check_top_of_store(store.notebook)
         return store
 
-    def _refresh(self, path: str) -> None:
-        if store := self._store_at(path):
-            store.index.refresh()
+    async def _follow_saves(self, path: str) -> None:
+        """Refresh the index of a notebook's folder, with all that the events so far say of that folder."""
+        await asyncio.sleep(0)  # A copy is reported as a save first. Its own event is next in line.
+        folder = posixpath.dirname(path)
+        paths = [each for each in self._seen if posixpath.dirname(each) == folder]
+        seen = {posixpath.basename(each): self._seen.pop(each) for each in paths}
+        if store := await self._workspace.in_thread(self._store_at, path):
+            await self._workspace.in_thread(store.index.refresh, seen)
 
     def _note_deletion(self, path: str) -> None:
         if store := self._store_at(path):

@@ -46,6 +46,24 @@ async def test_a_move_takes_the_runs_along_and_a_deletion_leaves_them(rpc, root,
     assert len(Pipeline.open(root / "back.ipynb").adopt_runs(root / "back.ipynb")) == 2
 
 
+@pytest.mark.parametrize("new_path", ["sub/moved.ipynb", None])
+async def test_a_copy_gets_no_runs_though_the_original_is_gone_before_the_events_are_handled(
+    rpc, root, workspace, rename, jp_fetch, new_path
+):
+    first = (await rpc.run(path="sums.ipynb"))["id"]
+    (root / "sub").mkdir()
+    await asyncio.sleep(0.012)  # Files are dated by a coarse clock.
+    async with workspace.history_changes:  # As when the server is busy
+        await jp_fetch("api", "contents", method="POST", body=json.dumps({"copy_from": "sums.ipynb"}))
+        if new_path:
+            await rename("sums.ipynb", new_path)
+        else:
+            await jp_fetch("api", "contents", "sums.ipynb", method="DELETE")
+    assert await listed(rpc, "sums-Copy1.ipynb") == []
+    if new_path:
+        assert await listed(rpc, new_path) == [(first, "succeeded")]
+
+
 async def test_a_run_is_followed_through_a_rename_and_a_move(rpc, root, rename):
     save(root / "a.ipynb", WAITING)
     state = await rpc.result("start_run", path="a.ipynb")

@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
@@ -63,7 +63,7 @@ class NotebookIndex:
         return sorted((each for each in histories if each.key not in files), key=lambda each: -each.seen)
 
     def add(self, key: str, name: str) -> None:
-        """Begin a history for a notebook, unless the key has one. In any case, `refresh`."""
+        """Begin a history for a notebook, unless the key has one. In any case, note how the files are now."""
 
         def with_new(histories: list[History]) -> list[History]:
             if any(history.key == key for history in histories):
@@ -73,9 +73,18 @@ class NotebookIndex:
 
         self._update(with_new)
 
-    def refresh(self) -> None:
-        """Note what the notebooks' files are like now, so that later changes are judged from here."""
-        self._update(lambda histories: histories)
+    def refresh(self, seen: Mapping[str, float]) -> None:
+        """Note what the notebooks' files are like now, so that later changes are judged from here.
+
+        `seen` has, by name, a time at which a notebook is known to have been there. It may have gone since,
+        and a copy from before that time must not be taken for it.
+        """
+
+        def as_of_then(history: History) -> History:
+            then = 0.0 if history.is_deleted else seen.get(history.name, 0.0)
+            return replace(history, seen=max(history.seen, then))
+
+        self._update(lambda histories: list(map(as_of_then, histories)))
 
     def note_rename(self, old: str, new: str) -> None:
         """Follow a rename that is known to have happened, which helps where the file was never seen."""
