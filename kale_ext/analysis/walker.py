@@ -61,7 +61,7 @@ class Walker:
     def _start(self, document: Document) -> None:
         self.state = AbstractState(document.own_modules, document.ordered_random, UndoLog(self._resumable))
         self.state.has_unseen_names = document.has_startup_code
-        self.state.gives_data_to_callbacks = self._cautious
+        self.state.is_cautious = self._cautious
         self.parts: list[PartUsage] = []
         self.replayables: list[ReplayableStatement] = []
         self.parameters: dict[str, Parameter] = {}

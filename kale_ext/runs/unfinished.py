@@ -41,9 +41,11 @@ def _last_writers(snapshot: PlanSnapshot, name: str) -> Iterator[str]:
     """The ids of the parts that may be the last to bind the variable, or to change an object in its value.
 
     A plan has only the changes that later parts see, so the run's code is analysed again. Analysis follows
-    calls and other names for a value, and takes a call that it does not know to change the arguments.
+    calls and other names for a value. It takes a call that it does not know to change the arguments, and
+    whatever earlier calls of that kind were given or have returned.
     """
     from kale_ext.analysis.dataflow.abstract_values import reachable
+    from kale_ext.analysis.dataflow.unknown_code import is_within_reach_of_unknown_code
     from kale_ext.analysis.ir.deep_code import recursion_guard
     from kale_ext.analysis.walker import Walker
     from kale_ext.model.document import Cell, Document
@@ -56,10 +58,13 @@ def _last_writers(snapshot: PlanSnapshot, name: str) -> Iterator[str]:
     )
     document = Document(cells, own_modules=frozenset(snapshot.own_modules))
     with recursion_guard():
-        names = Walker(cautious=True).walk(document, cells).state.names
+        state = Walker(cautious=True).walk(document, cells).state
+    names = state.names
     binding = names.bindings.get(name)
     bound_at = binding.owner.position if binding and binding.certain else -1
     yield from (binder.step for binder, _ in names.wildcard_binders if binder.position > bound_at)
+    if state.last_unknown_user and is_within_reach_of_unknown_code(state, name):
+        yield state.last_unknown_user.step
     if binding:
         objects = reachable(binding.value, through_code=False)
         yield from (each.last_mutator.step for each in objects if each.last_mutator)

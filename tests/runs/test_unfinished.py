@@ -24,7 +24,7 @@ def rebind():
 --- step:failed
 {failed}
 --- step:skipped
-print(len(value))
+print(value is None)
 """
 
 
@@ -60,6 +60,19 @@ def writer(done, failed):
         ("value = pd.DataFrame()", "value.pipe(lambda frame: frame.insert(0, 'a', 1))"),
         ("value = pd.DataFrame()", "value.dropna(inplace=True)"),
         ("value = pd.DataFrame(); same = value", "same.loc[0] = 1"),
+        ("value = helper.RESULTS", "helper.add(1)"),
+        ("from helper import RESULTS as value, add", "add(1)"),
+        ("value = {'all': helper.RESULTS}", "helper.RESULTS.append(1)"),
+        ("value = helper.results()", "helper.add(1)"),
+        ("value = helper.results()", "helper.results().append(1)"),
+        ("value = helper.results()", "pd.Series([1]).apply(helper.add)"),
+        ("value = []; helper.register(value)", "helper.add(1)"),
+        ("value = []; helper.target = value", "helper.add(1)"),
+        ("value = []; alias = helper.same(value)", "alias.append(1)"),
+        ("value = []; helper.register(lambda: fill_global())", "helper.fire()"),
+        ("value = 1; helper.register(rebind)", "helper.fire()"),
+        ("import tracker; value = []; tracker.Run(history=value)", "tracker.log(1)"),
+        ("import sys; value = sys.path", "sys.path.append('src')"),
     ],
 )
 def test_a_change_by_any_route_counts(done, failed):
@@ -74,6 +87,10 @@ def test_a_change_by_any_route_counts(done, failed):
         ("value = pd.DataFrame()", "table = value.groupby('a').sum(); table['b'] = 1"),
         ("value = pd.DataFrame()", "sums = value.apply(lambda row: row.sum())"),
         ("value = pd.DataFrame()", "value.to_csv('out.csv')"),
+        ("value = pd.DataFrame(); helper.register([])", "helper.add(1)"),
+        ("value = []; helper.register(value)", "np.ones(3).sum() / 0"),
+        ("value = helper.results()", "other = []; other.append(1)"),
+        ("value = 'name'; helper.register(value)", "helper.add(1)"),
     ],
 )
 def test_a_value_that_is_only_read_is_final(done, failed):

@@ -233,10 +233,15 @@ class CallInterpreter(Interpreter):
 
     def _library(self, effect: CallEffect, args: CallArguments, name: str, package: str) -> Value:
         """Call into a library, which may in turn call the functions that it is given."""
+        if self.state.is_cautious:
+            # As in `rows.apply(helper.add)`
+            passed = (o.package for o in args.all if o.kind == "library")
+            if any(map(self.state.is_unknown, (package, *passed))):
+                self.state.give_to_unknown_code(args.all)
         result = call_library(self.state, effect, args, name, package)
         callbacks = args.callbacks() if effect.calls else ()
         if callbacks:
-            kinds = ("container", "data") if self.state.gives_data_to_callbacks else ("container",)
+            kinds = ("container", "data") if self.state.is_cautious else ("container",)
             data = tuple(o for o in args.all if o.kind in kinds)
             returned = self._call_back(callbacks, elements(data), args.line)
             if result and effect.result in ("holder", "anything"):

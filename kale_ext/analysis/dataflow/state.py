@@ -10,6 +10,7 @@ from kale_ext.analysis.dataflow.side_effects import SideEffects, mentions_import
 from kale_ext.analysis.dataflow.undo_log import UndoLog
 from kale_ext.analysis.dataflow.usage import PartUsage
 from kale_ext.libraries.call_effects import ENVIRONMENT, IMPORT_PATH
+from kale_ext.libraries.known import known
 
 _KNOWN_STATE = {
     "os.environ": ENVIRONMENT,
@@ -46,8 +47,13 @@ class AbstractState:
         """Whether startup code or an extension may have bound names that no cell does."""
         self.logs_beyond_console = False
         """Whether `logging` may have a handler that writes a file or connects."""
-        self.gives_data_to_callbacks = False
-        """Whether a library is taken to pass any argument on to a callback, as `frame.pipe(f)` does."""
+        self.is_cautious = False
+        """Whether to assume more changes. A library is then taken to pass any argument on to a callback, as
+        `frame.pipe(f)` does, and the next two attributes are filled."""
+        self.given_to_unknown_code: list[AbstractObject] = []
+        """The objects that the user's own modules or unknown libraries were given, and may have kept."""
+        self.last_unknown_user: PartUsage | None = None
+        """The last part that called such code, or changed an object that such code made or a library holds."""
         self.cell = ""
         self.star_module: str | None = None
         """The module that an unknown name is taken to come from, after `from module import *`."""
@@ -78,12 +84,23 @@ class AbstractState:
         """Whether a module is the user's own, and not an installed library."""
         return module.partition(".")[0] in self.own_modules
 
+    def is_unknown(self, package: str) -> bool:
+        """Whether analysis knows nothing of a package's code. The notebook's own objects have no package."""
+        return bool(package) and (self.is_own(package) or not known(package))
+
+    def give_to_unknown_code(self, value: Value) -> None:
+        """Record that the current part runs unknown code, or changes its objects, with `value` at hand."""
+        self.given_to_unknown_code += value
+        self.last_unknown_user = self.names.part
+
     def mutate(self, value: Value, storing: Value = (), deeply: bool = False) -> None:
         """Record that the current part mutates `value`, and stores `storing` in it."""
         if storing:
             self.names.use(storing, "")
         mutated = reachable(value, through_code=False) if deeply else value
         for changed in mutated:
+            if self.is_cautious and (changed.kind == "library" or self.is_unknown(changed.package)):
+                self.give_to_unknown_code((changed, *storing))
             if changed.kind == "library":
                 self._patch(changed.text, storing)
             elif changed.kind != "text":
