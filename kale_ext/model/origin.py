@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 _OF_MODULES = {"__file__", "__path__", "__spec__", "__loader__", "__cached__", "co_filename", "extract_stack"}
 _OF_MODULES |= {"getfile", "getabsfile", "getsourcefile", "find_spec", "resources", "filename", "pathname"}
-_OF_MODULES |= {"traceback"}
+_OF_MODULES |= {"traceback", "vars", "__dict__", "__globals__", "getmembers", "path_importer_cache"}
+_OF_MODULES |= {"__code__", "__traceback__", "exc_info", "_getframe", "currentframe", "gi_code", "gi_frame"}
 _WORDS = {
     "folder": _OF_MODULES
     | {"getcwd", "getcwdb", "cwd", "abspath", "absolute", "realpath", "relpath", "resolve", "posix", "ctypes"}

@@ -5,6 +5,7 @@ Libraries often make a relative name absolute only to open it, and those that ar
 The evidence that needs no watching is looked for after a move, by `store/moves.py`.
 """
 
+import importlib
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -74,6 +75,8 @@ class FolderUse:
         self._getcwd = os.getcwd
         for name in ("getcwd", "getcwdb"):
             replace_function(os, name, self._watched(getattr(os, name)))
+        bootstrap: Any = importlib._bootstrap
+        bootstrap._module_repr = self._watched_repr(bootstrap._module_repr)
         listen(["import"], lambda *_: self._note_search_path())
 
     def connect(self, recorder: Recorder, events: AuditEvents, is_monitored: bool) -> None:
@@ -135,6 +138,18 @@ class FolderUse:
 
         return getcwd
 
+    def _watched_repr(self, original: Callable[[Any], str]) -> Callable[[Any], str]:
+        """Wrap the function behind a module's `repr`, which has the absolute path of its file."""
+
+        def _module_repr(module: Any) -> str:
+            imports = self._imports
+            is_own = imports.is_own(str(getattr(module, "__name__", "")))
+            if is_own and imports.status.activity() != Activity.OWN_WORK:
+                self._use("shows one of your modules with its absolute path")
+            return original(module)
+
+        return _module_repr
+
     def _on_getcwd(self, directory: str) -> None:
         frame: FrameType | None = sys._getframe(2)
         name = None
@@ -153,13 +168,12 @@ class FolderUse:
                 self._events.tell(lambda _: self._recorder.note_expanded(directory, os.fsdecode(name), False))
             return
         reason = _ASKED if is_users else f"lets {package} ask for the absolute path of its folder"
-        # An unknown library may keep the path where nothing sees it, and a shared cell is no step's own.
-        if (
-            imports.status.replay
-            or imports.in_library
-            or not (is_users or known(package))
-            or not self._events
-        ):
+        # An unknown library may keep the path where nothing sees it.
+        self._use(reason, is_lasting=not (is_users or known(package)))
+
+    def _use(self, reason: str, is_lasting: bool = False) -> None:
+        """Note a use of the folder's path. One by a shared cell or by an import is no step's own."""
+        if is_lasting or self._imports.status.replay or self._imports.in_library or not self._events:
             self._lasting = self._lasting or reason
         else:
             self._events.tell(lambda _: self._recorder.use_folder(reason))

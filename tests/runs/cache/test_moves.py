@@ -82,6 +82,11 @@ USES = {
     "by_name": "print(os.path.exists('../first/a.txt'))",
     "proc": "print(os.path.exists('/proc/self/cwd') and len(os.readlink('/proc/self/cwd')))",
     "library": "print(repr(own))",
+    "repr": "print(len(f'{plain}'))",
+    "variables": "print(max(len(str(each)) for each in vars(plain).values() if isinstance(each, str)))",
+    "code": "print(len(repr(plain.number.__code__)))",
+    "database": "import sqlite3\ndb = sqlite3.connect('a.db')\n"
+    "print(db.execute('select length(file) from pragma_database_list').fetchall())\ndb.close()",
     "trace": "import traceback\nprint(len(traceback.format_exc()))",
     "spec": "import importlib.util\nprint(len(importlib.util.find_spec('own').origin))",
     "frame": "import inspect, other\nprint(len(inspect.getframeinfo(other.frame()).filename))",
@@ -95,8 +100,9 @@ def test_each_use_of_the_absolute_path_runs_again(old):
     (old.folder / "link").symlink_to(old.folder / "a.txt")
     old.write(
         "--- file:a.txt\nold\n--- file:own.py\ndef where(): return __file__\n"
+        "--- file:plain.py\ndef number(): return 1\n--- file:a.db\n"
         "--- file:other.py\ndef frame(): return __import__('sys')._getframe()\n"
-        "--- imports\nimport os, own\nfrom pathlib import Path\n"
+        "--- imports\nimport os, own, plain\nfrom pathlib import Path\n"
         "--- functions\ndef depth(): return len(Path().resolve().parts)\n"
         f"--- step:plain\nprint(open('a.txt').read())\n{steps}"
     ).run()
