@@ -53,7 +53,7 @@ class AbstractState:
         self.given_to_unknown_code: list[AbstractObject] = []
         """The objects that the user's own modules or unknown libraries were given, and may have kept."""
         self.last_unknown_user: PartUsage | None = None
-        """The last part that called such code, or changed an object that such code made or a library holds."""
+        """The last part that called such code, or changed one of its objects or a library's."""
         self.cell = ""
         self.star_module: str | None = None
         """The module that an unknown name is taken to come from, after `from module import *`."""
