@@ -26,7 +26,7 @@ class LiveOutput:
         """Show the new lines. Only at an event, or at the end, does the record say how a step ended."""
         lines = self._logs.read(self._record, is_last=is_last, with_overdue=not self._terminal.is_live)
         show_log_lines(self._terminal, self._without_tracebacks(lines))
-        for step in (*self._record.setup, *self._record.steps) if is_at_event or is_last else ():
+        for step in self._record.all_steps if is_at_event or is_last else ():
             if step.name in self._tracebacks and (is_last or step.status != "running"):
                 told = without_controls(step.error.traceback).split("\n") if step.error else []
                 held = self._tracebacks.pop(step.name)

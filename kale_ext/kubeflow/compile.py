@@ -149,7 +149,7 @@ def _last_traces(manifests: list[Manifest]) -> dict[str, Traces]:
 def _successful_manifests(store: ProjectStore) -> Iterator[Manifest]:
     """The manifest of each part that came to its end in a recent run, newest run first."""
     for record in store.runs()[:_MAX_RUNS_CONSULTED]:
-        for step in (*record.setup, *record.steps):
+        for step in record.all_steps:
             if step.status not in ("succeeded", "cached"):
                 continue
             for name in step.logs:

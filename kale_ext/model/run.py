@@ -195,6 +195,16 @@ class RunRecord:
     """Whether the user wants the run's logs and values kept."""
     format: int = RUN_FORMAT
 
+    @property
+    def all_steps(self) -> tuple[StepRecord, ...]:
+        """The records of `setup`, and then those of `steps`."""
+        return (*self.setup, *self.steps)
+
+    @property
+    def first_failure(self) -> Failure | None:
+        """The error of the first of `all_steps` that has one, or else the run's own."""
+        return next((step.error for step in self.all_steps if step.error), self.error)
+
 
 @dataclass(frozen=True, slots=True)
 class Event:

@@ -139,7 +139,7 @@ class _PlotlyCharts:
 
 def _problem_of(record: RunRecord) -> str:
     """Why the run did not give all the outputs. Empty if it did."""
-    steps = (*record.setup, *record.steps)
+    steps = record.all_steps
     for step in steps:
         if step.status == "failed":
             return f"The run failed in {title_of(step.name)}. {step.error.message if step.error else ''}"

@@ -118,7 +118,7 @@ class _Execution:
     def _check_timeouts(self, record: RunRecord) -> None:
         awaited, timeout = None, 0
         if not has_started(self._run):
-            if any(step.status == "running" for step in (*record.setup, *record.steps)):
+            if any(step.status == "running" for step in record.all_steps):
                 awaited, timeout = "", self._start_timeout
         elif self._cell_timeout > 0:
             awaited, timeout = running_cell(self._run), self._cell_timeout
@@ -137,8 +137,7 @@ class _Execution:
 
     def _conclude(self, record: RunRecord) -> None:
         """Show the last outputs, and how the run has ended."""
-        steps = (*record.setup, *record.steps)
-        failure = next((step.error for step in steps if step.error), record.error)
+        failure = record.first_failure
         if record.status != "succeeded" and not failure:
             failure = Failure("engine", f"Run {record.id} ended before the notebook's end.")
         if failure and not has_started(self._run):
@@ -170,7 +169,7 @@ def _log_notice(event: Event) -> None:
 
 def _summary(record: RunRecord) -> str:
     statuses = Counter(step.status for step in record.steps)
-    statements = sum(step.reused for step in (*record.setup, *record.steps))
+    statements = sum(step.reused for step in record.all_steps)
     return f"kale-ext: run {record.id} reused {statuses['cached']} of {len(record.steps)} steps" + (
         f", and {statements} slow statement{'s' * (statements > 1)}." if statements else "."
     )

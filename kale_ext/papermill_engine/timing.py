@@ -40,6 +40,5 @@ def cell_times(run: Run) -> dict[str, tuple[float, float]]:
 
 def _attempts(run: Run) -> list[Attempt]:
     """The attempts of the parts that did not come from the cache, in notebook order."""
-    steps = (*run.record.setup, *run.record.steps)
-    names = (name for step in steps for name in step.logs if name not in step.cached_logs)
+    names = (name for step in run.record.all_steps for name in step.logs if name not in step.cached_logs)
     return [Attempt(run.folder / name) for name in sorted(names)]

@@ -92,7 +92,7 @@ class LineageTracer:
 
     def _end_of_step(self, step: str) -> int:
         record = self._past.record
-        steps = [each.name for each in (*record.setup, *record.steps)]
+        steps = [each.name for each in record.all_steps]
         if step not in steps:
             raise UsageError(f"Run {record.id} has no step '{step}'. {did_you_mean(step, steps)}".strip())
         ids = [statement.id for statement in self._ran.values() if statement.step == step]

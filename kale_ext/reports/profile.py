@@ -114,7 +114,7 @@ def step_profiles(past: PastRun, statements: list[Statement]) -> tuple[list[Step
             statements_by_step[statement.step].append(statement)
 
     first_positions = {part.step: part.position for part in reversed(past.snapshot.parts)}
-    steps = sorted((*record.setup, *record.steps), key=lambda step: first_positions.get(step.name, 0))
+    steps = sorted(record.all_steps, key=lambda step: first_positions.get(step.name, 0))
     profiles = [
         _step_profile(
             step,

@@ -61,7 +61,7 @@ def read_past_run(store: ProjectStore, record: RunRecord) -> PastRun:
     parts_by_prefix = {f"{part.position:03}": part for part in snapshot.parts}
     part_runs = []
     folders_removed = False
-    for step in (*record.setup, *record.steps):
+    for step in record.all_steps:
         for name, (began, ended) in zip(step.logs, step.spans, strict=False):
             # A record may come from someone else, so only the last element of a folder's name counts.
             attempt = Attempt(store.run_folder(record.id) / Path(name).name)

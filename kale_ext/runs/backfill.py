@@ -156,7 +156,7 @@ class _KeptExecutor:
         """Close an executor that the run may have broken, or whose imported libraries have changed since."""
         forget_packages()
         record = run.record
-        failures = [record.error, *(step.error for step in (*record.setup, *record.steps))]
+        failures = [record.error, *(step.error for step in record.all_steps)]
         if self._executor and (
             any(failure and failure.kind != "exception" for failure in failures)
             or any(self._executor.library_change(traces) for _, traces in run.traces())

@@ -56,7 +56,7 @@ class OutputWriter:
         """The output with the computed defaults in its name. None if the run has stopped above them."""
         values = record.parameters | self._request.values
         if unknown := sorted(names_to_come(self._request) - values.keys()):
-            if is_cancelled or any(step.error for step in (*record.setup, *record.steps)):
+            if is_cancelled or any(step.error for step in record.all_steps):
                 return None
             raise OSError(
                 f"The output's name has {{{unknown[0]}}}, whose value is not known. Set it with -p."

@@ -44,7 +44,7 @@ def write_reader_report(
     secrets.add_surroundings()
     folder, notices = store.run_folder(record.id), []
     attempts = []
-    for step in (*record.setup, *record.steps):
+    for step in record.all_steps:
         # A record may come from someone else, so only the last element of a folder's name counts.
         attempts += (own := [Attempt(folder / Path(name).name) for name in step.logs])
         if step.status in ("succeeded", "cached") and not all(each.folder.exists() for each in own):

@@ -277,7 +277,7 @@ def _as_killed(record: RunRecord, folder: Path) -> RunRecord:
                 code="record-not-saved",
                 details={"cause": cause},
             )
-    for step in (*record.setup, *record.steps):
+    for step in record.all_steps:
         if step.status in ("waiting", "running"):
             step.status = "cancelled"
     return record

@@ -119,7 +119,7 @@ class SavedVariables:
         `trust` accepts files that this user has not signed. It is True for all of them, or else the
         `trusted_digests` of a process that has the user's key.
         """
-        records = {step.name: step for step in (*record.setup, *record.steps)}
+        records = {step.name: step for step in record.all_steps}
         if after is not None and after not in records:
             raise UsageError(f"Run {record.id} has no step '{after}'. {did_you_mean(after, records)}".strip())
         policy = TrustPolicy(store.run_folder(record.id), trust)

@@ -283,7 +283,7 @@ class Sweep:
             self._notice(text)
         if each.hooks.keeper and (names := each.hooks.keeper.waited_for):
             self._notice(f"Trials take turns with {names[0]}: one that needs it waits for the other's end.")
-        reasons = {step.name: step.reason for step in (*run.setup, *run.steps) if step.status == "succeeded"}
+        reasons = {step.name: step.reason for step in run.all_steps if step.status == "succeeded"}
         # In a resumed sweep, that means that the earlier trials may have had other data.
         for name in sorted(each.hooks.common_steps(only_repeated=not self._is_resumed) & reasons.keys()):
             reason = each.hooks.reasons.get(name, reasons[name])

@@ -25,7 +25,7 @@ class LoggedPoints:
         self._read: dict[str, tuple[list[Point], int]] = {}
 
     def points(self) -> list[Point]:
-        names = [Path(name).name for step in (*self._record.setup, *self._record.steps) for name in step.logs]
+        names = [Path(name).name for step in self._record.all_steps for name in step.logs]
         names.sort(key=lambda name: (len(name.partition("-")[0]), name))  # Each starts with its position.
         for name in names:
             known, offset = self._read.get(name, ([], 0))
@@ -84,7 +84,7 @@ class RunningTrial:
 
     def _was_cut_short(self) -> bool:
         record = self.run.record
-        failures = (step.error for step in (*record.setup, *record.steps) if step.error)
+        failures = (step.error for step in record.all_steps if step.error)
         return record.status == "cancelled" or any(each.kind != "exception" for each in failures)
 
     def conflict(self) -> str | None:
@@ -147,7 +147,7 @@ def _number(value: float | None) -> float | None:
 
 
 def _cause(record: RunRecord) -> str:
-    for step in (*record.setup, *record.steps):
+    for step in record.all_steps:
         if step.error:
             return f"{step.name}: {step.error.message}"
     return record.error.message if record.error else "Its run failed."

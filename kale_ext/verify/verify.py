@@ -125,7 +125,7 @@ def _pipeline_outcome(run: Run, record: RunRecord) -> NotebookOutcome:
     metrics = {name: record.metric_flags.get(name) or repr(value) for name, value in record.metrics.items()}
     outcome = NotebookOutcome(run.outputs(), metrics, widgets=run.widgets())
     if record.status != "succeeded":
-        error = next((step.error for step in (*record.setup, *record.steps) if step.error), record.error)
+        error = record.first_failure
         outcome.failure = error.message if error else record.status
         outcome.failed_cell = error.cell if error else None
     return outcome

@@ -125,5 +125,5 @@ def _show_table(
 
 def _failure_of(record: RunRecord) -> str:
     """The first line of the run's first failure, cut to fit a table."""
-    failures = (f"{step.name}: {step.error.message}" for step in (*record.setup, *record.steps) if step.error)
+    failures = (f"{step.name}: {step.error.message}" for step in record.all_steps if step.error)
     return shortened(next(failures, record.error.message if record.error else "").partition("\n")[0])

@@ -97,17 +97,13 @@ def show_short_diagnosis(out: Terminal, notebook: Path, record: RunRecord) -> No
 
 def failure_hints(notebook: Path, record: RunRecord) -> list[str]:
     """The lines that give the commands for reading a failed run's output, and for debugging its step."""
-    failed = next((step for step in (*record.setup, *record.steps) if step.status == "failed"), None)
+    failed = next((step for step in record.all_steps if step.status == "failed"), None)
     path = short_path(notebook)
     words = [f"./{path}" if path.startswith("-") else path]
     if failed and failed.kind == "step":
         words.append(failed.name)
     arguments = shlex.join([*words, "--run", record.id])
-    hints = (
-        [f"Output: kale-ext logs {arguments}"]
-        if any(step.logs for step in (*record.setup, *record.steps))
-        else []
-    )
+    hints = [f"Output: kale-ext logs {arguments}"] if any(step.logs for step in record.all_steps) else []
     if failed and failed.error and failed.error.kind in ("exception", "exit", "runtime"):
         hints.append(f"Debug: kale-ext debug {arguments}")
     return hints

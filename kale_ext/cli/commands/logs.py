@@ -49,11 +49,8 @@ def _show_status(out: Terminal, record: RunRecord, step: StepRecord | None) -> N
     """Say whose lines those were, and whether they are all."""
     subject = f"Step '{step.name}' of run {record.id}: " if step else f"Run {record.id}: "
     status = step.status if step else record.status
-    failures = [each.error for each in ([step] if step else (*record.setup, *record.steps))]
-    failure = (
-        next(filter(None, (*failures, record.error)), None) if status in ("failed", "cancelled") else None
-    )
-    if failure:
+    failure = (step.error or record.error) if step else record.first_failure
+    if failure and status in ("failed", "cancelled"):
         remark = failure.message.partition("\n")[0]
     elif status in ("running", "waiting"):
         remark = "Add --follow to see more as it comes."

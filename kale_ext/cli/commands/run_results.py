@@ -46,7 +46,7 @@ def show_result(console: Console, pipeline: Pipeline, record: RunRecord, folder:
 def show_failures(errors: Terminal, pipeline: Pipeline, record: RunRecord) -> None:
     """Show where a run failed, and the diagnosis."""
     shown: list[Failure] = []
-    for step in (*record.setup, *record.steps):
+    for step in record.all_steps:
         if step.error and step.error not in shown:  # A broken import fails every first step alike.
             shown.append(step.error)
             subject = "Code outside the steps" if step in record.setup else f"Step '{step.name}'"

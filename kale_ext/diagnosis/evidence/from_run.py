@@ -77,7 +77,7 @@ class _RunCollectors:
     def __init__(self, store: ProjectStore, record: RunRecord) -> None:
         self._store, self._record = store, record
         self._folder = store.run_folder(record.id)
-        self.steps = (*record.setup, *record.steps)
+        self.steps = record.all_steps
 
     def attempts(self, step: StepRecord) -> list[Attempt]:
         # A record may come from someone else, so only the last element of a folder's name counts.

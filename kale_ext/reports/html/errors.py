@@ -30,7 +30,7 @@ class ErrorsSection:
 
 def errors_section(run: RunRecord, cell_titles: dict[str, str]) -> ErrorsSection | None:
     """The run's failures, or None if it has none."""
-    steps = (*run.setup, *run.steps)
+    steps = run.all_steps
     failures = [run.error] if run.error else []
     for step in steps:
         if step.error and step.error not in failures:

@@ -61,7 +61,7 @@ def source_section(report: Report) -> list[ListedCell]:
     statements: dict[str, list[Statement]] = defaultdict(list)
     for statement in report.statements:
         statements[statement.cell].append(statement)
-    errors = [step.error for step in (*report.run.setup, *report.run.steps) if step.error]
+    errors = [step.error for step in report.run.all_steps if step.error]
     cached_steps = {step.name for step in report.steps if step.origin}
     cells = []
     for cell in report.cells:

@@ -153,7 +153,7 @@ def _run_to_repeat(notebook: PlannedNotebook, run: str | bool | None) -> RunReco
 
 
 def _failed_step(run: RunRecord | None) -> str:
-    steps = (*run.setup, *run.steps) if run else ()
+    steps = run.all_steps if run else ()
     if failed := next((step.name for step in steps if step.status == "failed"), None):
         return failed
     raise UsageError(

@@ -45,7 +45,7 @@ class RecordedRun:
     @cached_property
     def steps(self) -> dict[str, StepRecord]:
         """The records of the steps and of the code outside them, by name."""
-        return {step.name: step for step in (*self.record.setup, *self.record.steps)}
+        return {step.name: step for step in self.record.all_steps}
 
     @cached_property
     def _attempts(self) -> dict[str, Attempt]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from kale_ext.masking.secrets import Secrets
 from kale_ext.model.errors import UsageError
 from kale_ext.model.logs import LogLine
-from kale_ext.model.run import RunRecord, StepRecord
+from kale_ext.model.run import RunRecord
 from kale_ext.runs.logs.attempt_reader import AttemptReader, Printed
 from kale_ext.runs.outputs.reader import OutputReader
 from kale_ext.store.attempt import STREAMS, Attempt
@@ -63,7 +63,9 @@ class RunLogReader:
         """
         self._find_attempts(record)
         # A killed process leaves no manifest, and a failed step has had its turn.
-        failed = {Path(name).name for step in _steps(record) if step.status == "failed" for name in step.logs}
+        failed = {
+            Path(name).name for step in record.all_steps if step.status == "failed" for name in step.logs
+        }
         for _, part in sorted(self._parts.items()):
             if self._step not in (None, part.step):
                 continue
@@ -86,7 +88,7 @@ class RunLogReader:
     def last_lines(self, record: RunRecord) -> dict[str, str]:
         """By step, the last line or the progress bar of each one that is running, also ahead of its turn."""
         running = {
-            step.name: step.logs[-1] for step in _steps(record) if step.status == "running" and step.logs
+            step.name: step.logs[-1] for step in record.all_steps if step.status == "running" and step.logs
         }
         folders = {step: self._folder / Path(name).name for step, name in running.items()}
         self._peeking = {
@@ -137,14 +139,10 @@ class RunLogReader:
         steps = {}
         with suppress(UsageError):
             steps = {part.position: part.step for part in self._outputs.snapshot.parts}
-        for step in _steps(record):
+        for step in record.all_steps:
             listed = (_ATTEMPT_FOLDER.fullmatch(Path(name).name) for name in step.logs)
             steps |= {int(found[1]): step.name for found in listed if found}
         return steps
-
-
-def _steps(record: RunRecord) -> tuple[StepRecord, ...]:
-    return (*record.setup, *record.steps)
 
 
 def _is_withdrawn(attempt: Attempt) -> bool:

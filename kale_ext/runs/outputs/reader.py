@@ -71,7 +71,7 @@ class OutputReader:
         Raises UsageError if the run has ended, and its outputs are gone.
         """
         snapshot, is_running = self.snapshot, record.status == "running"
-        steps = (*record.setup, *record.steps)
+        steps = record.all_steps
         folders = [attempt.folder for attempt in self._attempts_of(steps)]
         if not is_running and (not snapshot.cells or (folders and not any(map(Path.exists, folders)))):
             raise UsageError(f"The outputs of run {record.id} are not stored any more.")
@@ -104,7 +104,7 @@ class OutputReader:
     def _failures_by_cell(self, record: RunRecord) -> dict[str | None, Failure]:
         """Each failure, by the cell that was running. Its own `cell` may be that of a called function."""
         failures = {}
-        for step in (*record.setup, *record.steps):
+        for step in record.all_steps:
             if step.error:
                 attempts = self._attempts_of([step]) if step.status == "failed" else []
                 read = (self._outputs_in(attempt, record) for attempt in attempts)
@@ -114,7 +114,7 @@ class OutputReader:
 
     def _in_order(self, record: RunRecord) -> tuple[list[AttemptOutputs], float]:
         """The attempts that Run All has come to, and the count of the first cell that it has not."""
-        attempts = self._attempts_of((*record.setup, *record.steps))
+        attempts = self._attempts_of(record.all_steps)
         by_position = {attempt.folder.name.partition("-")[0]: attempt for attempt in attempts}
         reached: list[AttemptOutputs] = []
         for part in self.snapshot.parts:
