@@ -114,6 +114,8 @@ def test_each_use_of_the_absolute_path_runs_again(old):
         reasons["getcwd"]
         == "the notebook's folder was moved, and it asks for the absolute path of its folder"
     )
+    # Below the shell command, the `__file__` in own.py would be reason enough for any step.
+    assert [name for name, reason in reasons.items() if "__file__" in reason] == ["module"]
     new.run(cache=False)
     assert printed == new.printed
 
