@@ -5,12 +5,7 @@ import shutil
 from pathlib import Path
 
 from benchmarks import workloads
-from benchmarks.measuring import (
-    Sample,
-    program,
-    require,
-    run_command,
-)
+from benchmarks.measuring import Sample, program, require, run_command
 from benchmarks.rows import Row, Setup
 from benchmarks.shared_work import beside_papermill, papermill_loop
 

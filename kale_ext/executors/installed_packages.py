@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from kale_ext.util.file_state import content_digest, state_of
+from kale_ext.util.folder_listing import names_in_folder
 from kale_ext.util.installed_files import forget_states, modules_in, stamp_of
 
 UNVERSIONED = "no version"
@@ -47,16 +48,9 @@ def path_additions_of(python: str, home: str) -> list[bytes]:
     sites = [site for glob in _SITES for site in environment.glob(glob)]
     has_user_site = not (environment / "pyvenv.cfg").exists()
     user_sites = list(Path(home).glob(".local/lib/python*/site-packages")) if has_user_site else []
-    names = ((site, name) for site in {*sites, *user_sites} for name in _names_in(site))
+    names = ((site, name) for site in {*sites, *user_sites} for name in names_in_folder(site))
     found = (_read(site / name) for site, name in names if _PATH_ADDITION.fullmatch(name))
     return sorted({*found, *(site.parent.name.encode() for site in user_sites)})
-
-
-def _names_in(folder: Path) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []
 
 
 def packages_on(search_path: tuple[str, ...]) -> dict[str, str]:

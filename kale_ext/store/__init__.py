@@ -22,7 +22,7 @@ budget. Each file has one module that knows its name:
                 fingerprints.jsonl       log_fingerprints.py  Keyed digests of the worker's secrets
                 outputs.jsonl            cell_outputs.py   Rich outputs, with their places in the logs
                 in-turn                  attempt.py        Says that the outputs may be shown in the notebook
-                withdrawn                runs/recorder.py  Says that the attempt does not count
+                withdrawn                attempt.py        Says that the attempt does not count
                 profile.jsonl            timings.py        Statements' time and memory; values' first rows
                 end-values               end_values.py     Small values that no later part reads
                 failure.json, scene.json attempt.py        A failure, and its crash context

@@ -4,12 +4,12 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from os import listdir  # Bound now, as the notebook may replace `os.listdir`.
 from pathlib import Path
 
 from kale_ext.model.statement_cache import STATEMENT_FORMAT, StatementEntry
 from kale_ext.store.trust.signing import is_signed_json, signed_json
 from kale_ext.util.atomic_write import write_atomically
+from kale_ext.util.folder_listing import names_in_folder
 from kale_ext.util.json_codec import decode, encode
 
 STATEMENTS_FOLDER = "statements"
@@ -27,11 +27,11 @@ class StatementEntries:
 
     def slow_code(self) -> set[str]:
         """The statements that have been slow."""
-        return set(_names_in(self._folder))
+        return set(names_in_folder(self._folder))
 
     def of(self, code: str, key: str) -> Iterator[tuple[str, StatementEntry]]:
         """The entries with this key, each with its name."""
-        for file in _names_in(self._folder / code):
+        for file in names_in_folder(self._folder / code):
             if file.startswith(key) and (entry := self._read(code, name := file.removesuffix(".json"))):
                 yield name, entry
 
@@ -40,7 +40,7 @@ class StatementEntries:
         for code in self.slow_code():
             with suppress(OSError):
                 if (self._folder / code).stat().st_mtime >= moment - 2:
-                    files = [name for name in _names_in(self._folder / code) if name.endswith(".json")]
+                    files = [name for name in names_in_folder(self._folder / code) if name.endswith(".json")]
                     names = (name.removesuffix(".json") for name in files)
                     new = (name for name in names if self._path(code, name).stat().st_mtime >= moment - 2)
                     yield from filter(None, (self._read(code, name) for name in new))
@@ -72,10 +72,3 @@ class StatementEntries:
             if is_signed_json(_SUBJECT, text) and (data := json.loads(text))["format"] == STATEMENT_FORMAT:
                 return decode(StatementEntry, data)
         return None
-
-
-def _names_in(folder: Path) -> list[str]:
-    try:
-        return listdir(folder)
-    except OSError:
-        return []

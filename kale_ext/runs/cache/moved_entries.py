@@ -89,11 +89,11 @@ class MovedEntries:
         spans = [each.span for each in above]
         spans += (span for each in plan.parts if each.position < part.position for span in each.code_spans)
         statements = [node for span in spans for node in lower_cell(span.source).nodes]
-        passed_on = _names_not_only_called(statements)
+        reached = {*manifest.read_names, *_names_not_only_called(statements)}
         for statement in statements:
             is_function = isinstance(statement, ast.FunctionDef) and not statement.decorator_list
             name = getattr(statement, "name", "")
-            if not is_function or manifest.read_every_variable or name in {*manifest.read_names, *passed_on}:
+            if not is_function or manifest.read_every_variable or name in reached:
                 yield from (node for node in ast.walk(statement) if isinstance(node, _DEFINITIONS))
         yield from self._code_of_modules(manifest.traces or Traces())
 

@@ -68,7 +68,7 @@ async def watch_step_outputs(workspace: Workspace, params: StepOutputsParams) ->
     reader, name = OutputReader(folder), params.step
 
     def read(record: RunRecord) -> dict[str, OutputList]:
-        for step in (*record.steps, *record.setup):
+        for step in record.all_steps:
             if step.name == name:
                 return {name: reader.of_step(record, step)}
         raise UsageError(f"Run {record.id} has no step '{name}'.")

@@ -15,6 +15,7 @@ from kale_ext.store.identity.evidence import NOTEBOOK_SUFFIXES, Content, Noteboo
 from kale_ext.store.identity.matching import History, is_same_file, match
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.file_lock import holding
+from kale_ext.util.folder_listing import names_in_folder
 from kale_ext.util.json_codec import READ_ERRORS, decode
 
 _LOG = logging.getLogger(__name__)
@@ -118,9 +119,9 @@ class NotebookIndex:
 
     def _with_unlisted(self, listed: list[History]) -> list[History]:
         """Add the histories that an earlier release began, or that a damaged list has lost."""
-        keys = {*_names_in(self._root / "underway"), *_names_in(self._root / "cache")}
+        keys = {*names_in_folder(self._root / "underway"), *names_in_folder(self._root / "cache")}
         if not listed and not keys:
-            keys.update(_owner_of(self._record_of(run)) for run in _names_in(self._root / "runs"))
+            keys.update(_owner_of(self._record_of(run)) for run in names_in_folder(self._root / "runs"))
         unlisted = {key: History(key, key) for key in keys - {each.key for each in listed} if key}
         wanted = set(unlisted)
         for run in _newest_first(self._root / "runs") if wanted else ():
@@ -155,7 +156,7 @@ class NotebookIndex:
         known = {history.name for history in histories}
         names = {
             name
-            for name in _names_in(self._folder)
+            for name in names_in_folder(self._folder)
             # A hidden file, or one with another suffix, may be an editor's backup.
             if name in known or (name.lower().endswith(NOTEBOOK_SUFFIXES) and not name.startswith("."))
         }
@@ -191,11 +192,4 @@ def _newest_first(runs: Path) -> list[str]:
         second, file = name.rpartition("-")[0], file_at(runs / name / "run.json")
         return second, file.changed if file else 0.0
 
-    return sorted(_names_in(runs), key=last_change, reverse=True)
-
-
-def _names_in(folder: Path) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except (OSError, ValueError):
-        return []
+    return sorted(names_in_folder(runs), key=last_change, reverse=True)

@@ -100,11 +100,10 @@ class SqliteCalls:
                     # A statement is compiled once, so only the connection can tell of its later uses.
                     database.has_state = True
                     self._report(f"calls the SQL function {second}()")
-            elif action == _PRAGMA and str(first).lower() == "database_list":  # Not in pods
-                database.has_state = True  # Not in pods
-                self._report("asks SQLite for the absolute paths of its files")  # Not in pods
             elif action not in (_READ, _SELECT, _TRANSACTION, _RECURSIVE):
                 database.has_state |= action != _PRAGMA or not _READING_PRAGMA.fullmatch(str(first))
+                if action == _PRAGMA and str(first).lower() == "database_list":  # Not in pods
+                    self._report("asks SQLite for the absolute paths of its files")  # Not in pods
                 if action in (_CREATE_TABLE, _CREATE_TEMP_TABLE, _ALTER_TABLE):
                     trace(check_definition)  # We are not told of defaults.
             return 0
