@@ -113,6 +113,10 @@ def check_report(lab):
         assert all(left["x"] + left["width"] < right["x"] for left, right in pairwise(ticks))
 
 
+def is_resume_check(request):
+    return "/kale/rpc" in request.url and request.post_data_json["method"] == "check_resume"
+
+
 def test_a_sweep_with_close_values_and_nan(lab):
     seed = str(2**63 + 1)
     spaces = space("rate", "discrete", "0.1", "0.2", "9"), space("seed", "categorical", seed)
@@ -124,7 +128,13 @@ def test_a_sweep_with_close_values_and_nan(lab):
     expect(lab.metric("val_loss").get_by_role("img", name="nan in 1")).to_be_visible()
     lab.screenshot("sparkline-nan")
 
-    lab.tab("Sweeps")
+    held = []
+    lab.page.route(
+        "**/kale/rpc*",
+        lambda route: held.append(route) if is_resume_check(route.request) else route.fallback(),
+    )
+    with lab.page.expect_request(is_resume_check):
+        lab.tab("Sweeps")
     table = lab.sidebar.get_by_role("table", name="Trials")
     expect(table.get_by_role("columnheader").nth(2)).to_have_text("val_loss")
     expect(table.locator("tbody td:nth-child(3)")).to_have_text(["0.12345678901", "0.12345678903", "nan"])
@@ -132,7 +142,15 @@ def test_a_sweep_with_close_values_and_nan(lab):
     ticks = best.locator("text[text-anchor=end]").all_text_contents()
     assert len(set(ticks)) == len(ticks) > 2 and ticks[-1] == "nan"
     lab.screenshot("sweep-nan")
-    best.locator(".kale-Cross").click()
+    # The reply adds a line above the plot while the cross is pressed, and would move the cross away.
+    best.locator(".kale-Cross").hover()
+    lab.page.mouse.down()
+    with lab.page.expect_request_finished(is_resume_check):
+        for route in held:
+            route.continue_()
+        lab.page.unroute("**/kale/rpc*")
+    lab.page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    lab.page.mouse.up()
     trial = lab.sidebar.get_by_role("region", name="Trial trial-3")
     crosses = ["val_loss at index 2: inf", "val_loss at index 4: nan"]
     expect(trial.locator(".kale-Cross title")).to_have_text(crosses)

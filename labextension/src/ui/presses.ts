@@ -1,6 +1,6 @@
 /** Makes a click do what the user aimed at: once, and on the control that was under the pointer. */
 
-const CONTROLS = '.kale-Panel :is(button, a, label, summary, tr)';
+const CONTROLS = '.kale-Panel :is(button, a, label, summary, tr, svg)';
 /** Our buttons, less those that are meant to be clicked in quick succession. */
 const BUTTONS = 'button[class*="kale-"]:not([data-repeatable]), [data-command^="kale-ext:"]';
 /** After this long a press counts as over, in case its end is never reported. */
